@@ -1,0 +1,113 @@
+//! What a storage engine implements. Applications need nothing from here.
+//!
+//! Everything is untyped: a table is its position in the catalog, and keys and rows are bytes. Typed
+//! calls, bounds and migration planning are built on top, once.
+
+mod placement;
+mod span;
+mod sync;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use placement::{FORMAT_KEY, FORMAT_VERSION, Placement, check_format, free_name, from_json, to_json};
+pub use span::{Edge, Span};
+pub use sync::GroupSync;
+pub use writer::{Writer, WriterGuard};
+
+pub use crate::row::{EncodedRow, Visit, split_version, visit_bytes, visit_cells};
+pub use crate::table::IndexValue;
+
+use crate::changes::Log;
+use crate::codec::KeyBuf;
+use crate::{Descriptor, Options, Plan, Result, TableStats};
+
+/// One write.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "keys and values are those of `EncodedRow`")]
+pub enum Op<'a> {
+    /// Stores a row. Unless `replace` is set, an existing key is an error.
+    Put { table: usize, key: &'a [u8], value: &'a [u8], replace: bool },
+    /// Removes a row, if it is there.
+    Delete { table: usize, key: &'a [u8] },
+    /// Removes every row in a span that is not empty.
+    DeleteRange { table: usize, span: &'a Span },
+}
+
+/// What a scan reads.
+#[derive(Debug, Clone)]
+pub struct Query {
+    /// The table.
+    pub table: usize,
+    /// The index that orders the rows, if the key does not. Rows with equal values come in key order.
+    pub index: Option<usize>,
+    /// The keys or index values to read.
+    pub span: Span,
+    /// Whether to read from the end.
+    pub reverse: bool,
+}
+
+/// Something that rows are read from: an engine, a snapshot or a transaction.
+pub trait Source {
+    /// A scan in progress.
+    type Rows<'a>: Rows
+    where
+        Self: 'a;
+
+    /// Visits the row with this key.
+    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
+
+    /// Visits the row of each key, all as of one moment.
+    fn multi_get<V: Visit>(&self, table: usize, keys: &[KeyBuf], visit: &mut V) -> Result<Vec<Option<V::Output>>>;
+
+    /// Visits the row with this value, which has no `None` in it, under a unique index.
+    fn find<V: Visit>(&self, table: usize, index: usize, value: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
+
+    /// Fixes the moment that a scan will see.
+    fn rows(&self) -> Result<Self::Rows<'_>>;
+}
+
+/// A scan in progress.
+pub trait Rows {
+    /// Goes to the first row of `query`, whose span is not empty.
+    fn start(&mut self, query: &Query, keys_only: bool) -> Result<()>;
+
+    /// Visits the next row. After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
+    fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>>;
+}
+
+/// Writes that are not yet committed. Dropping them rolls back.
+pub trait Writes: Source {
+    /// Applies one write, or on an error nothing.
+    fn apply(&mut self, op: Op<'_>) -> Result<()>;
+
+    /// Makes the writes visible, and as durable as the store promises.
+    fn commit(self) -> Result<()>;
+}
+
+/// A storage engine.
+#[allow(missing_docs, reason = "the methods are those of `Store`")]
+pub trait Engine: Source + Sized + Send + Sync + 'static {
+    /// The engine's own options.
+    type Tuning: Default;
+    type Snapshot<'a>: Source;
+    type Transaction<'a>: Writes;
+    type Log: Log + 'static;
+
+    fn open(path: &Path, tables: &[&'static Descriptor], options: &Options<Self::Tuning>) -> Result<Self>;
+    fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options<Self::Tuning>) -> Result<Plan>;
+
+    /// Applies all the writes in order, or none.
+    fn write<'o>(&self, ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()>;
+    fn begin(&self) -> Result<Self::Transaction<'_>>;
+    fn snapshot(&self) -> Result<Self::Snapshot<'_>>;
+    fn log(self: &Arc<Self>) -> Result<Self::Log>;
+
+    fn flush(&self) -> Result<()>;
+    fn checkpoint(&self, path: &Path) -> Result<()>;
+    fn compact(&self) -> Result<()>;
+    fn stats(&self, table: usize) -> Result<TableStats>;
+    /// `name` is not in the catalog. Returns whether it was stored.
+    fn drop_retired(&self, name: &str) -> Result<bool>;
+}

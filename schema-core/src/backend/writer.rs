@@ -1,0 +1,60 @@
+//! The lock that makes transactions serializable.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::{Error, Result};
+
+/// A mutex that answers its own holder with [`Error::NestedWrite`] instead of a deadlock.
+pub struct Writer<T> {
+    state: Mutex<T>,
+    holder: AtomicUsize,
+}
+
+/// The right to write.
+pub struct WriterGuard<'a, T> {
+    state: MutexGuard<'a, T>,
+    holder: &'a AtomicUsize,
+}
+
+impl<T> Writer<T> {
+    /// Guards `state`.
+    pub fn new(state: T) -> Self {
+        Self { state: Mutex::new(state), holder: AtomicUsize::new(0) }
+    }
+
+    /// Waits for the other threads' writes.
+    pub fn lock(&self) -> Result<WriterGuard<'_, T>> {
+        thread_local!(static THREAD: u8 = const { 0 });
+        let thread = THREAD.with(|byte| std::ptr::from_ref(byte).addr());
+        // Only this thread stores its own address, so no ordering is needed.
+        if self.holder.load(Ordering::Relaxed) == thread {
+            return Err(Error::NestedWrite);
+        }
+        let state = self.state.lock();
+        self.holder.store(thread, Ordering::Relaxed);
+        Ok(WriterGuard { state, holder: &self.holder })
+    }
+}
+
+impl<T> Drop for WriterGuard<'_, T> {
+    fn drop(&mut self) {
+        self.holder.store(0, Ordering::Relaxed);
+    }
+}
+
+impl<T> Deref for WriterGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.state
+    }
+}
+
+impl<T> DerefMut for WriterGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.state
+    }
+}

@@ -1,0 +1,131 @@
+//! What a cursor returns.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Layout;
+use crate::evolve::Lineage;
+use crate::{Cell, Result, Schema, row};
+
+/// One step in the history of the captured tables.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// A row changed, or a snapshot read it.
+    Row(Change),
+    /// Every row of `table`, or with `None` of all tables, is about to be sent again. Forget what you have.
+    SnapshotBegin {
+        /// The table, unless the snapshot is of all.
+        table: Option<String>,
+    },
+    /// The snapshot is complete. A row last heard of before the position `begin` is gone.
+    SnapshotEnd {
+        /// The table, unless the snapshot is of all.
+        table: Option<String>,
+        /// The log's position when the snapshot began.
+        begin: u64,
+    },
+}
+
+/// What happened to a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Op {
+    /// It was created. SQLite's `REPLACE` also reports this over a row with the same key.
+    Create,
+    /// It was written again under the same key.
+    Update,
+    /// It was deleted.
+    Delete,
+    /// A snapshot read it.
+    Read,
+}
+
+/// A change to one row, untyped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    /// The place in the log. Positions never fall; a snapshot's rows share that of the newest change they reflect.
+    pub position: u64,
+    /// When it happened, in milliseconds since 1970 by the writer's clock.
+    pub time_ms: i64,
+    /// What happened.
+    pub op: Op,
+    /// The table and its columns.
+    pub layout: Arc<Layout>,
+    /// The row before an update or a delete.
+    pub before: Option<Vec<Cell>>,
+    /// The row, unless it was deleted.
+    pub after: Option<Vec<Cell>>,
+    /// SQLite's rowid, for a row that has no key or a `NULL` in it.
+    pub rowid: Option<i64>,
+}
+
+/// A change to one row of table `T`. A `private` field holds its default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Typed<T> {
+    /// What happened.
+    pub op: Op,
+    /// The row before an update or a delete.
+    pub before: Option<T>,
+    /// The row, unless it was deleted.
+    pub after: Option<T>,
+}
+
+impl Event {
+    /// The change, if this is one to a row of `T`. See [`Change::typed`].
+    pub fn typed<T: Schema>(&self) -> Result<Option<Typed<T>>> {
+        if let Self::Row(change) = self { change.typed() } else { Ok(None) }
+    }
+}
+
+impl Change {
+    /// A row as a snapshot reads it.
+    pub fn read(layout: &Arc<Layout>, head: u64, time_ms: i64, row: Vec<Cell>, rowid: Option<i64>) -> Self {
+        Self { position: head, time_ms, op: Op::Read, layout: layout.clone(), before: None, after: Some(row), rowid }
+    }
+
+    /// The newest image of the row.
+    pub fn row(&self) -> &[Cell] {
+        self.after.as_deref().or(self.before.as_deref()).unwrap_or_default()
+    }
+
+    /// The cells of the row's key.
+    pub fn key(&self) -> impl Iterator<Item = &Cell> {
+        self.layout.key.iter().filter_map(|at| self.row().get(*at))
+    }
+
+    /// The change as rows of `T`, or `None` if it is to another table. A change logged by an earlier
+    /// version of `T` is migrated as its row was.
+    pub fn typed<T: Schema>(&self) -> Result<Option<Typed<T>>> {
+        if self.layout.table != T::DESCRIPTOR.name {
+            return Ok(None);
+        }
+        let lineage = lineage::<T>()?;
+        let decode = |cells: &Vec<Cell>| {
+            let cell = |column: &crate::Member| Some(cells.get(self.layout.position(&column.name)?)?.view());
+            let row = lineage.lift(self.layout.version, cell).and_then(|row| row::decode(&row));
+            row.map_err(|error| lineage.current().corrupt(Cell::show_all(self.key()), error))
+        };
+        let (before, after) = (self.before.as_ref().map(decode), self.after.as_ref().map(decode));
+        Ok(Some(Typed { op: self.op, before: before.transpose()?, after: after.transpose()? }))
+    }
+
+    /// Roughly the bytes that the change takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.before.iter().chain(&self.after).flatten().map(Cell::size).sum::<usize>()
+    }
+}
+
+/// Describing a table allocates, so each thread does it once.
+fn lineage<T: Schema>() -> Result<Rc<Lineage>> {
+    thread_local!(static KNOWN: RefCell<HashMap<TypeId, Rc<Lineage>>> = RefCell::default());
+    if let Some(known) = KNOWN.with_borrow(|known| known.get(&TypeId::of::<T>()).cloned()) {
+        return Ok(known);
+    }
+    let lineage = Rc::new(Lineage::of(T::DESCRIPTOR)?);
+    KNOWN.with_borrow_mut(|known| known.insert(TypeId::of::<T>(), lineage.clone()));
+    Ok(lineage)
+}

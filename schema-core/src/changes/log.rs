@@ -1,0 +1,113 @@
+//! What a backend's change log implements.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bookmark, Change, Layout};
+use crate::{Cell, Result};
+
+/// A page or a chunk ends with the row that takes it past this size.
+pub const PAGE_BYTES: usize = 2 << 20;
+
+/// A record of the log: its position, and a hash that tells it from any other record that a restored or
+/// cloned file has there.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// The record's position.
+    pub position: u64,
+    /// The hash of the record.
+    pub fingerprint: u64,
+}
+
+/// What a log holds.
+#[derive(Debug)]
+pub enum Entry {
+    /// A row changed.
+    Change(Change),
+    /// Readers must read this table whole again: it is new, gone or rewritten, or changes were missed.
+    Resnapshot(String),
+}
+
+/// Consecutive entries.
+#[derive(Debug)]
+pub struct Page {
+    /// The entries. Some records give none.
+    pub entries: Vec<Entry>,
+    /// The last record read.
+    pub last: Anchor,
+}
+
+/// Where a snapshot of a table goes on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resume {
+    /// The fingerprint of the table's layout. Under another, the table is read from its start.
+    pub layout: u64,
+    /// The last row read, in the backend's own terms.
+    pub after: Vec<Cell>,
+}
+
+/// Consecutive rows of a table, read at one moment.
+#[derive(Debug)]
+pub struct Chunk {
+    /// The newest position in the log at that moment.
+    pub head: u64,
+    /// The table's layout at that moment.
+    pub layout: Arc<Layout>,
+    /// The rows, as [`Op::Read`](super::Op::Read) changes at `head`.
+    pub rows: Vec<Change>,
+    /// Where to go on, unless these were the last rows.
+    pub next: Option<Resume>,
+}
+
+/// A database's change log. It is never empty, and shows only what is on disk.
+pub trait Log: Send {
+    /// The newest record.
+    fn head(&mut self) -> Result<Anchor>;
+
+    /// About `limit` records that follow `after`, none past the position `through`. `None` if the log does not
+    /// hold `after`.
+    fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>>;
+
+    /// The tables that are captured now.
+    fn tables(&mut self) -> Result<Vec<Arc<Layout>>>;
+
+    /// Up to `limit` rows of a table. `None` if it is not captured.
+    fn chunk(&mut self, table: &str, resume: Option<&Resume>, limit: usize) -> Result<Option<Chunk>>;
+
+    /// Makes every reader read these tables whole again.
+    fn resnapshot(&mut self, tables: &[String]) -> Result<()>;
+
+    /// The saved cursors, by name.
+    fn cursors(&mut self) -> Result<Vec<(String, Bookmark)>>;
+
+    /// Saves a cursor, or with `None` removes it.
+    fn save_cursor(&mut self, name: &str, bookmark: Option<&Bookmark>) -> Result<()>;
+
+    /// Removes the records before `position`, which is not past the head.
+    fn truncate(&mut self, position: u64) -> Result<()>;
+
+    /// Returns when the log may have grown past `position`, or after `timeout`.
+    fn wait(&mut self, position: u64, timeout: std::time::Duration) -> Result<()>;
+
+    /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.
+    fn prune(&mut self) -> Result<()> {
+        // The head is read first, so that a cursor created meanwhile starts at or after it.
+        let head = self.head()?.position;
+        let slowest = self.cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min);
+        self.truncate(slowest)
+    }
+}
+
+/// The time in milliseconds since 1970, as changes carry it.
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| i64::try_from(since.as_millis()).unwrap_or(i64::MAX))
+}
+
+/// The error for a database in which nothing is captured.
+pub fn no_log() -> crate::Error {
+    crate::Error::Invalid(
+        "nothing is captured in this database; mark a table `#[schema(cdc)]`, or run `schema-cdc enable` on a SQLite file"
+            .into(),
+    )
+}

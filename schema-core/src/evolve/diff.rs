@@ -1,0 +1,125 @@
+//! How two descriptors of a table differ, field by field.
+
+use crate::{Member, Shape, Table, Variant};
+
+/// The differences that need a new version.
+#[derive(Default)]
+pub(super) struct Diff {
+    /// Each difference, for a person.
+    pub lines: Vec<String>,
+    /// Whether the old rows cannot be read as they are.
+    pub breaking: bool,
+}
+
+impl Diff {
+    pub(super) fn between(old: &Table, new: &Table) -> Self {
+        let mut diff = Self::default();
+        if old.raw != new.raw {
+            diff.breaks(format!("`raw` was {}", if new.raw { "added" } else { "removed" }));
+        }
+        if names(old.key()) != names(new.key()) {
+            diff.breaks(format!("the key was ({}), is now ({})", names(old.key()).join(", "), names(new.key()).join(", ")));
+        }
+        diff.members("", &old.columns, &new.columns, Some(old));
+        for index in old.indexes.iter().filter(|index| !new.indexes.contains(index)) {
+            diff.lines.push(format!("index `{}` dropped", index.name));
+        }
+        for index in new.indexes.iter().filter(|index| !old.indexes.contains(index)) {
+            let unique = if index.unique { "unique " } else { "" };
+            diff.lines.push(format!("{unique}index `{}` added on ({})", index.name, index.columns.join(", ")));
+        }
+        diff
+    }
+
+    fn breaks(&mut self, line: String) {
+        self.lines.push(line);
+        self.breaking = true;
+    }
+
+    /// `table` is the old table if these are its own fields, rather than a nested struct's.
+    fn members(&mut self, path: &str, old: &[Member], new: &[Member], table: Option<&Table>) {
+        let (old_names, new_names) = (names(old), names(new));
+        let kept = |names: &[&str], others: &[&str]| {
+            names.iter().copied().filter(|name| others.contains(name)).collect::<Vec<_>>().join(", ")
+        };
+        let (was, is) = (kept(&old_names, &new_names), kept(&new_names, &old_names));
+        if was != is {
+            let owner = if path.is_empty() { String::new() } else { format!(" of `{}`", path.trim_end_matches('.')) };
+            self.breaks(format!("fields{owner} were in the order ({was}), are now ({is})"));
+        }
+        for member in old.iter().filter(|member| !new_names.contains(&member.name.as_str())) {
+            self.breaks(format!("field `{path}{}` removed (if only its Rust name changed, use `rename`)", member.name));
+        }
+        for member in new {
+            let name = format!("{path}{}", member.name);
+            let Some(before) = old.iter().find(|before| before.name == member.name) else {
+                self.added(&name, member, table);
+                continue;
+            };
+            self.shapes(&name, &before.shape, &member.shape);
+            // Rows stored without the field would silently read differently.
+            let rows_may_lack_it = before.default.is_some() && (table.is_none() || before.since.is_some());
+            if rows_may_lack_it && before.shape == member.shape && before.default != member.default {
+                let show = |member: &Member| member.default.clone().unwrap_or_else(|| "none".into());
+                self.breaks(format!("the default of `{name}` was {}, is now {}", show(before), show(member)));
+            } else if table.is_some() && before.since.is_some() && before.since != member.since {
+                self.breaks(format!("`since` of `{name}` was changed or removed"));
+            }
+        }
+    }
+
+    fn added(&mut self, name: &str, member: &Member, table: Option<&Table>) {
+        let line = format!("field `{name}` added: {}", member.shape);
+        match (&member.default, table) {
+            (_, Some(table)) if table.raw => self.breaks(format!("{line}, but `raw` rows carry no version")),
+            (_, Some(table)) if member.since.is_none_or(|since| since <= table.version) => {
+                self.breaks(format!("{line}, without `since = {}` and a `default`", table.version.saturating_add(1)));
+            }
+            (None, _) => self.breaks(format!("{line}, without a `default`")),
+            (Some(default), _) => self.lines.push(format!("{line}, default {default}")),
+        }
+    }
+
+    fn shapes(&mut self, name: &str, old: &Shape, new: &Shape) {
+        match (old, new) {
+            (Shape::Option(old), Shape::Option(new))
+            | (Shape::List(old), Shape::List(new))
+            | (Shape::Set(old), Shape::Set(new)) => self.shapes(name, old, new),
+            (Shape::Map(old_key, old), Shape::Map(new_key, new)) => {
+                self.shapes(name, old_key, new_key);
+                self.shapes(name, old, new);
+            }
+            (Shape::Tuple(old), Shape::Tuple(new)) if old.len() == new.len() => {
+                for (at, (old, new)) in old.iter().zip(new).enumerate() {
+                    self.shapes(&format!("{name}.{at}"), old, new);
+                }
+            }
+            (Shape::Struct(old), Shape::Struct(new)) => self.members(&format!("{name}."), old, new, None),
+            (Shape::Enum(before), Shape::Enum(now)) if starts_with(now, before) => self.variants(name, before, now),
+            _ if old == new => {}
+            _ => self.breaks(format!("field `{name}` was {old}, is now {new}")),
+        }
+    }
+
+    fn variants(&mut self, name: &str, old: &[Variant], new: &[Variant]) {
+        for (old, new) in old.iter().zip(new) {
+            let name = format!("{name}.{}", new.name);
+            match (&old.shape, &new.shape) {
+                (Some(old), Some(new)) => self.shapes(&name, old, new),
+                (None, None) => {}
+                _ => self.breaks(format!("variant `{name}` gained or lost its data")),
+            }
+        }
+        for variant in &new[old.len()..] {
+            self.lines.push(format!("variant `{name}.{}` appended", variant.name));
+        }
+    }
+}
+
+fn names(members: &[Member]) -> Vec<&str> {
+    members.iter().map(|member| member.name.as_str()).collect()
+}
+
+fn starts_with(new: &[Variant], old: &[Variant]) -> bool {
+    new.len() >= old.len() && old.iter().zip(new).all(|(old, new)| old.name == new.name)
+}

@@ -1,0 +1,44 @@
+//! The chain of structs that `from` links, and rows lifted along it.
+
+use crate::codec::{CellRef, CodecError, CodecResult};
+use crate::row::EncodedRow;
+use crate::{Descriptor, Member, Result, Table};
+
+/// A table's struct and the earlier ones that it names, oldest first.
+#[derive(Debug)]
+pub struct Lineage {
+    stages: Vec<(&'static Descriptor, Table)>,
+}
+
+impl Lineage {
+    pub(crate) fn of(descriptor: &'static Descriptor) -> Result<Self> {
+        let chain = std::iter::successors(Some(descriptor), |newer| Some(newer.previous.as_ref()?.descriptor));
+        let mut stages = chain.map(|stage| Ok((stage, Table::of(stage)?))).collect::<Result<Vec<_>>>()?;
+        stages.reverse();
+        Ok(Self { stages })
+    }
+
+    /// The table as the program declares it now.
+    pub fn current(&self) -> &Table {
+        &self.stages[self.stages.len() - 1].1
+    }
+
+    /// Fails unless the current struct can read the row, `with` and `json` fields included.
+    pub fn check(&self, row: &EncodedRow) -> CodecResult {
+        (self.stages[self.stages.len() - 1].0.check)(row)
+    }
+
+    /// The oldest struct that can read rows of `version`, then the newer ones.
+    pub(super) fn since(&self, version: u32) -> &[(&'static Descriptor, Table)] {
+        &self.stages[self.stages.partition_point(|(_, table)| table.version < version)..]
+    }
+
+    /// Turns a row of `version`, whose cells are found by column, into a row of the current table.
+    pub fn lift<'c>(&self, version: u32, cell: impl Fn(&Member) -> Option<CellRef<'c>>) -> CodecResult<EncodedRow> {
+        let [(_, first), newer @ ..] = self.since(version) else {
+            return Err(CodecError::new(format_args!("it has version {version}, which is newer than this program")));
+        };
+        let mut steps = newer.iter().filter_map(|(descriptor, _)| descriptor.previous.as_ref());
+        steps.try_fold(first.encode_cells(cell)?, |row, step| (step.convert)(&row))
+    }
+}

@@ -1,0 +1,164 @@
+//! What opening a database will do, decided before anything is changed.
+
+use std::fmt;
+
+use super::Lineage;
+use super::diff::Diff;
+use crate::backend::Placement;
+use crate::{Descriptor, Error, Options, Result, Table};
+
+/// What opening a database does to each table. It prints as one line per table and change.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// A step for each table of the catalog, in its order.
+    pub steps: Vec<Step>,
+    /// Stored tables that the catalog does not list. They are kept.
+    pub retired: Vec<Placement>,
+}
+
+/// What happens to one table.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// What is done.
+    pub action: Action,
+    /// How the declared table differs from the stored one, for a person.
+    pub changes: Vec<String>,
+    /// The stored table, if there is one.
+    pub stored: Option<Placement>,
+    /// The declared table and its earlier versions.
+    pub lineage: Lineage,
+}
+
+/// The kinds of [`Step`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// The stored table is the declared one.
+    Keep,
+    /// The table is new.
+    Create,
+    /// Another program's rows are checked and taken over.
+    Adopt,
+    /// The rows stay as they are; indexes may be built or dropped.
+    Alter,
+    /// Every row is converted.
+    Rewrite,
+}
+
+impl Plan {
+    /// Compares the declared tables with the stored ones. `is_foreign` says whether data with no
+    /// descriptor has a name.
+    pub fn new<T>(
+        declared: &[&'static Descriptor],
+        mut stored: Vec<Placement>,
+        options: &Options<T>,
+        mut is_foreign: impl FnMut(&Table) -> Result<bool>,
+    ) -> Result<Self> {
+        let mut steps = Vec::with_capacity(declared.len());
+        for descriptor in declared {
+            let lineage = Lineage::of(descriptor)?;
+            let found = stored.iter().position(|stored| stored.table.name.eq_ignore_ascii_case(descriptor.name));
+            let step = match found {
+                Some(at) => Step::from_stored(stored.remove(at), lineage)?,
+                None => {
+                    let action = if is_foreign(lineage.current())? { Action::Adopt } else { Action::Create };
+                    Step { action, changes: Vec::new(), stored: None, lineage }
+                }
+            };
+            step.check_allowed(options)?;
+            steps.push(step);
+        }
+        Ok(Self { steps, retired: stored })
+    }
+
+    /// Whether opening changes nothing.
+    pub fn is_empty(&self) -> bool {
+        self.steps.iter().all(|step| step.action == Action::Keep)
+    }
+}
+
+impl Step {
+    /// The table as the program declares it.
+    pub fn table(&self) -> &Table {
+        self.lineage.current()
+    }
+
+    /// Whether the step takes time in proportion to the table's size.
+    pub fn reads_rows(&self) -> bool {
+        match (self.action, &self.stored) {
+            (Action::Adopt | Action::Rewrite, _) => true,
+            (Action::Alter, Some(stored)) => self.table().indexes.iter().any(|new| !stored.table.indexes.contains(new)),
+            _ => false,
+        }
+    }
+
+    pub(super) fn from_stored(stored: Placement, lineage: Lineage) -> Result<Self> {
+        let (old, new) = (&stored.table, lineage.current());
+        let table = new.name.clone();
+        if old.name != new.name {
+            return Err(Error::Invalid(format!("table `{table}` is stored as `{}`; spell it that way", old.name)));
+        }
+        let [(_, reader), newer @ ..] = lineage.since(old.version) else {
+            return Err(Error::NewerDatabase { table, stored: old.version, version: new.version });
+        };
+        let mut diff = Diff::between(old, reader);
+        if !newer.is_empty() {
+            // Only the old struct's fields matter: its indexes are never built.
+            diff = Diff::between(old, &Table { indexes: old.indexes.clone(), ..reader.clone() });
+        }
+        if reader.version == old.version && !diff.lines.is_empty() {
+            return Err(Error::ShapeChanged { table, version: old.version, diff: diff.lines });
+        }
+        if diff.breaking {
+            return Err(Error::NoMigration { table, stored: old.version, version: reader.version, diff: diff.lines });
+        }
+        let (action, changes) = match newer {
+            [] if old == new => (Action::Keep, diff.lines),
+            [] => (Action::Alter, diff.lines),
+            _ => {
+                let convert = |(stage, _): &(&Descriptor, _)| {
+                    Some(format!("convert {} to {}", stage.previous.as_ref()?.descriptor.type_name, stage.type_name))
+                };
+                (Action::Rewrite, newer.iter().filter_map(convert).collect())
+            }
+        };
+        Ok(Self { action, changes, stored: Some(stored), lineage })
+    }
+
+    fn check_allowed<T>(&self, options: &Options<T>) -> Result<()> {
+        let table = self.table();
+        let refuse = |reason: &str| Err(Error::MigrationRefused { table: table.name.clone(), reason: reason.into() });
+        let same_version = self.stored.as_ref().is_some_and(|stored| stored.table.version == table.version);
+        if self.action == Action::Adopt && !options.adopt.contains(&table.name.as_str()) {
+            let reason = "give the table another `name`, or take the data over with `Options::adopt`".into();
+            Err(Error::Foreign { table: table.name.clone(), reason })
+        } else if options.read_only && !same_version {
+            refuse("the store is read-only; open it for writing once first")
+        } else if options.refuse_rewrites && self.action != Action::Adopt && self.reads_rows() {
+            refuse("that reads every row and `refuse_rewrites` is set; open it once without that option")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for step in &self.steps {
+            let Table { name, version, .. } = step.table();
+            let stored = step.stored.as_ref().map_or(0, |stored| stored.table.version);
+            match step.action {
+                Action::Keep => writeln!(f, "{name}: unchanged at version {version}"),
+                Action::Create => writeln!(f, "{name}: create at version {version}"),
+                Action::Adopt => writeln!(f, "{name}: check every row, and adopt at version {version}"),
+                Action::Alter if stored == *version => writeln!(f, "{name}: update its settings at version {version}"),
+                Action::Alter if step.reads_rows() => writeln!(f, "{name}: version {stored} to {version}, building indexes"),
+                Action::Alter => writeln!(f, "{name}: version {stored} to {version}, no rewrite"),
+                Action::Rewrite => writeln!(f, "{name}: version {stored} to {version}, rewriting every row"),
+            }?;
+            step.changes.iter().try_for_each(|change| writeln!(f, "  {change}"))?;
+        }
+        self.retired.iter().try_for_each(|stored| writeln!(f, "{}: not in the catalog, kept", stored.table.name))
+    }
+}

@@ -1,0 +1,110 @@
+//! The types that a table's fields may have.
+
+pub mod adapters;
+mod borrowed;
+mod collections;
+mod foreign;
+mod scalars;
+
+pub use borrowed::Borrowed;
+
+use crate::{Member, Shape, Variant};
+use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedDecoder, PackedEncoder, json};
+
+/// A value that a table can store. Derive it for newtypes, nested structs and enums.
+///
+/// It is built in for integers, `bool`, floats, `String`, `[u8; N]`, `Option`, `Vec`, `Box`, tuples and the
+/// standard maps and sets, and behind features of the same names for `uuid`, `chrono` and `bytes`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be stored in a table",
+    label = "this type has no `Field`",
+    note = "add `#[derive(Field)]` to it, or mark the field `#[schema(json)]`, `#[schema(postcard)]` or `#[schema(with = module)]`"
+)]
+pub trait Field: Sized {
+    /// What the compiler needs to know about the stored form.
+    const FORM: Form;
+
+    /// The stored form.
+    fn shape() -> CodecResult<Shape>;
+
+    /// Writes the parts of the value, as [`Field::shape`] describes them.
+    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult;
+
+    /// Reads what [`Field::encode`] wrote.
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self>;
+
+    // `u8` overrides these four, which makes `Vec<u8>` bytes rather than a list.
+    #[doc(hidden)]
+    const VEC_FORM: Form = Form::nested(&[Self::FORM]);
+
+    #[doc(hidden)]
+    fn vec_shape() -> CodecResult<Shape> {
+        Ok(Shape::List(Box::new(Self::shape()?)))
+    }
+
+    #[doc(hidden)]
+    fn encode_vec<E: Encoder>(items: &[Self], to: &mut E) -> CodecResult {
+        to.count(items.len());
+        items.iter().try_for_each(|item| item.encode(to))
+    }
+
+    #[doc(hidden)]
+    fn decode_vec<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Vec<Self>> {
+        collections::decode_all(from)
+    }
+}
+
+/// The compile-time outline of a [`Field`]. Being a constant, it also makes a recursive type a compile error.
+#[derive(Debug, Clone, Copy)]
+pub enum Form {
+    /// Always the same number of bytes.
+    Fixed,
+    /// Text or bytes of any length.
+    Open,
+    /// Made of parts, this many levels deep.
+    Nested(u8),
+}
+
+impl Form {
+    /// The form of a value made of `parts`.
+    pub const fn nested(mut parts: &[Self]) -> Self {
+        let mut deepest = 0;
+        while let [part, rest @ ..] = parts {
+            if let Self::Nested(depth) = *part
+                && depth > deepest
+            {
+                deepest = depth;
+            }
+            parts = rest;
+        }
+        // Each level takes up to five in a descriptor, and JSON is read to a depth of 128.
+        assert!(deepest < 20, "fields nest more than 20 deep; store the inner part with `#[schema(json)]`");
+        Self::Nested(deepest + 1)
+    }
+}
+
+/// Writes a member's default value.
+type WriteDefault = fn(&mut PackedEncoder<'_>) -> CodecResult;
+
+/// Describes a field of a table or of a nested struct.
+pub fn member(
+    name: &str,
+    shape: Shape,
+    since: Option<u32>,
+    private: bool,
+    default: Option<WriteDefault>,
+) -> CodecResult<Member> {
+    let default = default.map(|write| {
+        let (mut bytes, mut text) = (Vec::new(), Vec::new());
+        write(&mut PackedEncoder(&mut bytes))?;
+        json::write(&shape, &mut PackedDecoder(&bytes), &mut text)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    });
+    let default = default.transpose().map_err(|error: CodecError| error.in_field(name))?;
+    Ok(Member { name: name.into(), shape, since, default, private })
+}
+
+/// Describes a variant of an enum.
+pub fn variant(name: &str, shape: Option<Shape>) -> Variant {
+    Variant { name: name.into(), shape }
+}

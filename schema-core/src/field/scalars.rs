@@ -1,0 +1,131 @@
+//! Numbers, `bool`, text and byte arrays.
+
+use super::{Field, Form};
+use crate::Shape;
+use crate::codec::{CodecError, CodecResult, Decoder, Encoder};
+use crate::key::{KeyPart, Ordered};
+
+macro_rules! integer {
+    ($method:ident $shape:ident $ty:ty, $bits:literal $(, $extra:item)*) => {
+        impl Field for $ty {
+            const FORM: Form = Form::Fixed;
+
+            fn shape() -> CodecResult<Shape> {
+                Ok(Shape::$shape($bits))
+            }
+            #[inline]
+            fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+                to.$method((*self).into(), $bits);
+                Ok(())
+            }
+            #[inline]
+            fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+                Self::try_from(from.$method($bits)?).map_err(CodecError::new)
+            }
+            $($extra)*
+        }
+        key_part!($ty, by_value);
+    };
+}
+
+/// Lets a [`Field`] be part of a key, passed as `$pass` says.
+macro_rules! key_part {
+    ($ty:ty, $pass:ident $(, $($generics:tt)*)?) => {
+        impl$(<$($generics)*>)? KeyPart for $ty {}
+        impl$(<$($generics)*>)? Ordered for $ty {
+            $crate::ordered_as_field!($pass);
+        }
+    };
+}
+#[cfg(any(feature = "uuid", feature = "chrono"))]
+pub(super) use key_part;
+
+integer!(uint Uint u8, 8,
+    const VEC_FORM: Form = Form::Open;,
+    fn vec_shape() -> CodecResult<Shape> {
+        Ok(Shape::Bytes)
+    },
+    #[inline]
+    fn encode_vec<E: Encoder>(items: &[Self], to: &mut E) -> CodecResult {
+        to.bytes(items);
+        Ok(())
+    },
+    #[inline]
+    fn decode_vec<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Vec<Self>> {
+        from.bytes().map(<[u8]>::to_vec)
+    }
+);
+integer!(uint Uint u16, 16);
+integer!(uint Uint u32, 32);
+integer!(uint Uint u64, 64);
+integer!(uint Uint u128, 128);
+integer!(int Int i8, 8);
+integer!(int Int i16, 16);
+integer!(int Int i32, 32);
+integer!(int Int i64, 64);
+integer!(int Int i128, 128);
+
+macro_rules! plain {
+    ($ty:ident, $shape:expr, $form:expr) => {
+        impl Field for $ty {
+            const FORM: Form = $form;
+
+            fn shape() -> CodecResult<Shape> {
+                Ok($shape)
+            }
+            #[inline]
+            fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+                to.$ty(*self);
+                Ok(())
+            }
+            #[inline]
+            fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+                from.$ty()
+            }
+        }
+    };
+}
+
+plain!(bool, Shape::Bool, Form::Fixed);
+plain!(f32, Shape::Float(32), Form::Fixed);
+plain!(f64, Shape::Float(64), Form::Fixed);
+key_part!(bool, by_value);
+
+impl Field for String {
+    const FORM: Form = Form::Open;
+
+    fn shape() -> CodecResult<Shape> {
+        Ok(Shape::Text)
+    }
+    #[inline]
+    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+        to.text(self.as_bytes());
+        Ok(())
+    }
+    #[inline]
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        from.str().map(str::to_owned)
+    }
+}
+
+impl<const N: usize> Field for [u8; N] {
+    const FORM: Form = {
+        assert!(N > 0, "an empty array stores nothing; remove the field");
+        Form::Fixed
+    };
+
+    fn shape() -> CodecResult<Shape> {
+        Ok(Shape::Fixed(N))
+    }
+    #[inline]
+    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+        to.fixed(self);
+        Ok(())
+    }
+    #[inline]
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        from.fixed(N)?.try_into().map_err(CodecError::new)
+    }
+}
+
+key_part!([u8; N], by_ref, const N: usize);

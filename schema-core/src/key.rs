@@ -1,0 +1,241 @@
+//! Typed keys, their prefixes and ranges.
+
+use std::marker::PhantomData;
+use std::ops::{self, Bound};
+
+use crate::codec::{CodecResult, Decoder, Encoder, KeyEncoder};
+use crate::row::RowDecoder;
+
+/// A type with a stored order, which an index can hold.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no stored order, so it cannot be in a key or an index",
+    label = "no order",
+    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
+)]
+pub trait Ordered: 'static {
+    /// How a call takes the value: integers, `bool`, their newtypes and unit enums by value, all else by
+    /// reference.
+    type Ref<'a>;
+    /// How a scan returns the value.
+    type Owned;
+
+    #[doc(hidden)]
+    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult;
+    #[doc(hidden)]
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned>;
+}
+
+/// An [`Ordered`] type that is never `None`, which a key can hold.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a key",
+    label = "no order, or may be `None`",
+    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
+)]
+pub trait KeyPart: Ordered {}
+
+/// The body of `impl Ordered` for a type whose `Field` bytes are its order.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! ordered_as_field {
+    (by_value) => {
+        type Ref<'r> = Self;
+        $crate::ordered_as_field!();
+    };
+    (by_ref) => {
+        type Ref<'r> = &'r Self;
+        $crate::ordered_as_field!();
+    };
+    () => {
+        type Owned = Self;
+
+        #[inline]
+        fn encode_ref<E: $crate::codec::Encoder>(
+            value: <Self as $crate::key::Ordered>::Ref<'_>,
+            to: &mut E,
+        ) -> $crate::codec::CodecResult {
+            <Self as $crate::Field>::encode(::core::borrow::Borrow::borrow(&value), to)
+        }
+        #[inline]
+        fn decode_owned<'r, D: $crate::codec::Decoder<'r>>(from: &mut D) -> $crate::codec::CodecResult<Self> {
+            <Self as $crate::Field>::decode(from)
+        }
+    };
+}
+
+impl<T: KeyPart> Ordered for Option<T> {
+    type Ref<'a> = Option<T::Ref<'a>>;
+    type Owned = Option<T::Owned>;
+
+    #[inline]
+    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
+        to.option(value.is_some());
+        value.map_or(Ok(()), |value| T::encode_ref(value, to))
+    }
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned> {
+        from.option()?.then(|| T::decode_owned(from)).transpose()
+    }
+}
+
+/// The `with` codec of a table's field number `FIELD`.
+#[doc(hidden)]
+pub trait FieldCodec<const FIELD: usize>: 'static {
+    type Value;
+
+    fn encode<E: Encoder>(value: &Self::Value, to: &mut E) -> CodecResult;
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Value>;
+}
+
+/// Stands in a key or an index for field number `FIELD` of table `T`, which is ordered by its `with` bytes.
+pub struct With<T, const FIELD: usize>(PhantomData<T>);
+
+impl<T: FieldCodec<FIELD>, const FIELD: usize> KeyPart for With<T, FIELD> {}
+
+impl<T: FieldCodec<FIELD>, const FIELD: usize> Ordered for With<T, FIELD> {
+    type Ref<'a> = &'a T::Value;
+    type Owned = T::Value;
+
+    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
+        T::encode(value, to)
+    }
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned> {
+        T::decode(from)
+    }
+}
+
+/// The fields of a key or an index, as a tuple of up to eight [`Ordered`] types.
+pub trait Key: 'static {
+    /// What a call takes: the one field, or a tuple of them.
+    type Ref<'a>;
+    /// What a scan of keys returns.
+    type Owned;
+    /// The number of fields.
+    const LEN: usize;
+
+    #[doc(hidden)]
+    fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult;
+    #[doc(hidden)]
+    fn decode<'a>(row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Owned>;
+}
+
+/// The first fields of the key `K`, as a tuple. Of a key with one field, that field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a prefix of the key `{K}`",
+    label = "not the key's first fields",
+    note = "pass the first fields in order, as a tuple such as `(9,)`, with strings as `&str`; a key of one field takes no tuple"
+)]
+pub trait Prefix<'a, K> {
+    /// The number of fields.
+    const LEN: usize;
+
+    #[doc(hidden)]
+    fn encode(self, to: &mut KeyEncoder<'_>) -> CodecResult;
+}
+
+impl<A: Ordered> Key for (A,) {
+    type Ref<'a> = A::Ref<'a>;
+    type Owned = A::Owned;
+    const LEN: usize = 1;
+
+    #[inline]
+    fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult {
+        A::encode_ref(key, to)
+    }
+    #[inline]
+    fn decode<'a>(row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Owned> {
+        row.key_part::<A>()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, A: Ordered> Prefix<'a, (A,)> for A::Ref<'a> {
+    const LEN: usize = 1;
+
+    #[inline]
+    fn encode(self, to: &mut KeyEncoder<'_>) -> CodecResult {
+        A::encode_ref(self, to)
+    }
+}
+
+macro_rules! prefixes {
+    ([$($all:ident)*] [$($done:tt)*]) => {};
+    ([$($all:ident)*] [$($ty:ident $at:tt)*] $next:ident $next_at:tt $($rest:tt)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<'a, $($all: Ordered),*> Prefix<'a, ($($all,)*)> for ($($ty::Ref<'a>,)* $next::Ref<'a>,) {
+            const LEN: usize = $next_at + 1;
+
+            #[inline]
+            fn encode(self, to: &mut KeyEncoder<'_>) -> CodecResult {
+                $($ty::encode_ref(self.$at, to)?;)*
+                $next::encode_ref(self.$next_at, to)
+            }
+        }
+        prefixes!([$($all)*] [$($ty $at)* $next $next_at] $($rest)*);
+    };
+}
+
+macro_rules! composite {
+    ($len:literal: $($ty:ident $at:tt)*) => {
+        impl<$($ty: Ordered),*> Key for ($($ty,)*) {
+            type Ref<'a> = ($($ty::Ref<'a>,)*);
+            type Owned = ($($ty::Owned,)*);
+            const LEN: usize = $len;
+
+            #[inline]
+            fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult {
+                Prefix::<Self>::encode(key, to)
+            }
+            #[inline]
+            fn decode<'a>(row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Owned> {
+                Ok(($(row.key_part::<$ty>()?,)*))
+            }
+        }
+        prefixes!([$($ty)*] [] $($ty $at)*);
+    };
+}
+
+composite!(2: A 0 B 1);
+composite!(3: A 0 B 1 C 2);
+composite!(4: A 0 B 1 C 2 D 3);
+composite!(5: A 0 B 1 C 2 D 3 E 4);
+composite!(6: A 0 B 1 C 2 D 3 E 4 F 5);
+composite!(7: A 0 B 1 C 2 D 3 E 4 F 5 G 6);
+composite!(8: A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+
+/// Any Rust range over [`Prefix`]es of `K`, or a pair of [`Bound`]s. A bound that is a prefix stands for
+/// every key that starts with it: `..=(9,)` takes all of 9, and `..(9,)` none of it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a range over the key `{K}`",
+    note = "use a range such as `a..b`, `a..=b` or `..b`, whose ends are keys or prefixes of the key"
+)]
+pub trait KeyRange<'a, K> {
+    #[doc(hidden)]
+    fn span(self, raw: bool) -> CodecResult<crate::backend::Span>;
+}
+
+macro_rules! range {
+    ([$($end:ident)*] $ty:ty, |$range:pat_param| $bounds:expr) => {
+        impl<'a, K: Key, $($end: Prefix<'a, K>),*> KeyRange<'a, K> for $ty {
+            fn span(self, raw: bool) -> CodecResult<crate::backend::Span> {
+                let $range = self;
+                let (start, end) = $bounds;
+                crate::backend::Span::between::<K>(start, end, raw)
+            }
+        }
+    };
+}
+
+range!([P] ops::Range<P>, |range| (Bound::Included(range.start), Bound::Excluded(range.end)));
+range!([P] ops::RangeFrom<P>, |range| (Bound::Included(range.start), Bound::<P>::Unbounded));
+range!([P] ops::RangeTo<P>, |range| (Bound::<P>::Unbounded, Bound::Excluded(range.end)));
+range!([P] ops::RangeToInclusive<P>, |range| (Bound::<P>::Unbounded, Bound::Included(range.end)));
+range!([P Q] (Bound<P>, Bound<Q>), |bounds| bounds);
+range!([P] ops::RangeInclusive<P>, |range| {
+    let (start, end) = range.into_inner();
+    (Bound::Included(start), Bound::Included(end))
+});
+
+impl<K: Key> KeyRange<'_, K> for ops::RangeFull {
+    fn span(self, _: bool) -> CodecResult<crate::backend::Span> {
+        Ok(crate::backend::Span::default())
+    }
+}

@@ -1,0 +1,102 @@
+//! Declare a struct once; store it in RocksDB or SQLite; read its changes.
+//!
+//! This crate has the declarations and every typed call. Add one backend beside it: `schema-rocks` for
+//! `RocksStore` or `schema-cdc` for `SqliteStore`.
+//!
+//! ```
+//! use schema_core::prelude::*;
+//!
+//! #[derive(Schema)]
+//! #[schema(name = "users", cdc)]
+//! struct User {
+//!     #[schema(key)]
+//!     id: u64,
+//!     #[schema(unique)]
+//!     email: String,
+//! }
+//!
+//! catalog!(App { User });
+//!
+//! fn id_of(db: &impl Store<Catalog: Contains<User>>, email: &str) -> schema_core::Result<Option<u64>> {
+//!     Ok(db.find(User::BY_EMAIL, email)?.map(|user| user.id))
+//! }
+//! ```
+//!
+//! Start from the [`Schema`](macro@Schema) derive for the attributes, and from [`Store`] and [`Reader`] for
+//! the calls.
+
+pub mod backend;
+pub mod changes;
+pub mod codec;
+mod error;
+mod evolve;
+mod field;
+pub mod key;
+mod registry;
+mod observe;
+mod row;
+mod schema;
+mod shape;
+mod store;
+mod table;
+
+pub use codec::{Cell, CellRef};
+pub use error::{Error, Result};
+pub use evolve::{Action, Lineage, Plan, Step, pin};
+pub use field::{Field, Form};
+pub use registry::{Catalog, Contains};
+pub use schema::{Descriptor, Index, IndexDescriptor, KeyRef, Previous, Row, Schema};
+pub use schema_core_derive::{Field, Schema};
+pub use shape::{Affinity, Member, Shape, Variant};
+pub use store::{
+    Batch, Database, Durability, Keys, Options, Progress, Reader, Scan, Snapshot, Store, TableStats, Transaction,
+};
+pub use table::{Table, TableIndex};
+
+/// Declares the tables of one database, as a type that implements [`Catalog`].
+///
+/// Two tables or indexes with the same name, ignoring ASCII case, are a compile error.
+///
+/// ```
+/// # #[derive(schema_core::Schema)] struct User { #[schema(key)] id: u64 }
+/// # #[derive(schema_core::Schema)] struct Event { #[schema(key)] id: u64 }
+/// schema_core::catalog!(pub App { User, Event });
+/// ```
+#[macro_export]
+macro_rules! catalog {
+    ($($declaration:tt)*) => {
+        $crate::__private::catalog! { $crate; $($declaration)* }
+    };
+}
+
+/// The derives, `catalog!`, and the traits whose methods a store has.
+pub mod prelude {
+    pub use crate::{Contains, Field, Reader, Schema, Store, catalog};
+}
+
+/// For generated code only.
+#[doc(hidden)]
+pub mod __private {
+    pub use std::convert::From;
+    pub use std::default::Default;
+    pub use std::iter::IntoIterator;
+    pub use std::option::Option::{self, None, Some};
+    pub use std::primitive::{str, u8, usize};
+    pub use std::result::Result::Ok;
+    pub use std::vec::Vec;
+
+    pub use schema_core_derive::catalog;
+
+    pub use crate::registry::{Clash, Message, find_clashes, slot_count};
+    pub use crate::codec::{CodecResult, Decoder, Encoder};
+    pub use crate::field::adapters::*;
+    pub use crate::field::{Borrowed, member, variant};
+    pub use crate::row::{RowDecoder, check, convert};
+    pub use crate::schema::{check_previous, check_raw_field};
+
+    /// Fails the build unless `T` can be part of a key.
+    pub const fn key_part<T: crate::key::KeyPart>() {}
+
+    /// Fails the build unless `T` can be in an index.
+    pub const fn ordered<T: crate::key::Ordered>() {}
+}

@@ -1,0 +1,221 @@
+//! Typed rows to and from their stored forms: key and value bytes, or SQL cells.
+
+use crate::codec::{
+    CellDecoder, CellRef, CodecError, CodecResult, Decoder, Encoder, KeyBuf, KeyDecoder, KeyEncoder,
+    PackedDecoder, PackedEncoder, from_cell,
+};
+use crate::field::Borrowed;
+use crate::key::Ordered;
+use crate::{Field, Member, Row, Schema, Table};
+
+/// The most bytes that an encoded key may have.
+pub const MAX_KEY_BYTES: usize = 1 << 20;
+/// The most bytes that an encoded row may have, its key left out.
+pub const MAX_VALUE_BYTES: usize = 128 << 20;
+
+/// A row as RocksDB holds it, and as a batch does for either backend.
+#[derive(Debug, Default, Clone)]
+pub struct EncodedRow {
+    /// The key's fields, in bytes that sort as they do.
+    pub key: KeyBuf,
+    /// The table's version, then the other fields.
+    pub value: Vec<u8>,
+}
+
+/// Appends a row's key to `key` and its value to `value`.
+#[inline]
+pub(crate) fn encode<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> CodecResult {
+    let (table, start) = (R::Table::DESCRIPTOR, value.len());
+    row.encode_key(&mut KeyEncoder::new(key, table.raw))?;
+    if table.raw {
+        let mut bytes = KeyBuf::new();
+        row.encode_value(&mut KeyEncoder::new(&mut bytes, true))?;
+        value.extend_from_slice(&bytes);
+    } else {
+        let mut to = PackedEncoder(value);
+        to.uint(table.version.into(), 32);
+        row.encode_value(&mut to)?;
+    }
+    if key.len() > MAX_KEY_BYTES || value.len() - start > MAX_VALUE_BYTES {
+        return Err(CodecError::new("a key may have 1 MiB and a row 128 MiB; split the data over several rows"));
+    }
+    Ok(())
+}
+
+/// Converts a row of `Old` to one of `New`, for [`Previous`](crate::Previous).
+pub fn convert<Old: Schema, New: Schema + TryFrom<Old, Error: std::fmt::Display>>(
+    row: &EncodedRow,
+) -> CodecResult<EncodedRow> {
+    let new = New::try_from(decode::<Old>(row)?).map_err(CodecError::new)?;
+    let mut out = EncodedRow::default();
+    encode(&new, &mut out.key, &mut out.value).map(|()| out)
+}
+
+/// Fails unless `T` can read the row.
+pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult {
+    decode::<T>(row).map(drop)
+}
+
+pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
+    let fields = if T::DESCRIPTOR.raw { &row.value } else { split_version(&row.value)?.1 };
+    visit_bytes(T::DESCRIPTOR.raw, &row.key, fields, &mut crate::store::Owned::<T>::new())
+}
+
+/// Parts a value of a table that is not `raw` into its version and its fields.
+#[inline]
+pub fn split_version(value: &[u8]) -> CodecResult<(u32, &[u8])> {
+    let mut from = PackedDecoder(value);
+    Ok((from.take()?, from.0))
+}
+
+/// Hands out a stored row's fields. Key fields and the others each come in their own order.
+pub trait RowDecoder<'a> {
+    /// Reads the next key field, or the next other field, with `R`.
+    fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value>;
+
+    /// Reads the next field that is not in the key. Only such a field can be nested.
+    #[inline]
+    fn value<T: Field>(&mut self) -> CodecResult<T> {
+        self.next::<AsField<T>>(false)
+    }
+
+    /// Fails if any bytes are unread; with `keys_only`, any of the key's.
+    fn finish(&self, keys_only: bool) -> CodecResult;
+
+    /// Reads the next key field.
+    #[inline]
+    fn key<T: Field>(&mut self) -> CodecResult<T> {
+        self.next::<AsField<T>>(true)
+    }
+
+    /// Reads the next field without copying it.
+    #[inline]
+    fn borrow<B: Borrowed<'a>>(&mut self, is_key: bool) -> CodecResult<B> {
+        self.next::<AsBorrowed<B>>(is_key)
+    }
+
+    /// Reads the next key field for a scan of keys.
+    #[inline]
+    fn key_part<P: Ordered>(&mut self) -> CodecResult<P::Owned> {
+        self.next::<AsKeyPart<P>>(true)
+    }
+}
+
+/// One way to read a field from any format.
+pub trait Read<'a> {
+    /// What is read.
+    type Value;
+    /// Reads it.
+    fn read(from: &mut impl Decoder<'a>) -> CodecResult<Self::Value>;
+}
+
+macro_rules! read_as {
+    ($name:ident, [$($bound:tt)*], $value:ty, $read:path) => {
+        struct $name<T>(std::marker::PhantomData<T>);
+
+        impl<'a, T: $($bound)*> Read<'a> for $name<T> {
+            type Value = $value;
+
+            #[inline]
+            fn read(from: &mut impl Decoder<'a>) -> CodecResult<$value> {
+                $read(from)
+            }
+        }
+    };
+}
+
+read_as!(AsField, [Field], T, T::decode);
+read_as!(AsBorrowed, [Borrowed<'a>], T, T::decode);
+read_as!(AsKeyPart, [Ordered], T::Owned, T::decode_owned);
+
+/// Turns a stored row into what the caller asked for.
+pub trait Visit {
+    /// What the caller gets.
+    type Output;
+    /// Whether only the key is read, so that a backend need not fetch the rest.
+    const KEYS_ONLY: bool = false;
+
+    /// Reads the row.
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output>;
+}
+
+/// Visits a row given as its key bytes and the bytes of its other fields, at the current version.
+#[inline]
+pub fn visit_bytes<V: Visit>(raw: bool, key: &[u8], fields: &[u8], visit: &mut V) -> CodecResult<V::Output> {
+    let mut key = KeyBuf::from_slice(key);
+    let key = KeyDecoder::new(&mut key, raw);
+    if raw {
+        let mut fields = KeyBuf::from_slice(fields);
+        visit.visit(&mut ByteRow { key, value: KeyDecoder::new(&mut fields, true) })
+    } else {
+        visit.visit(&mut ByteRow { key, value: PackedDecoder(fields) })
+    }
+}
+
+struct ByteRow<'a, D> {
+    key: KeyDecoder<'a>,
+    value: D,
+}
+
+macro_rules! byte_row {
+    ($value:ident) => {
+        impl<'a> RowDecoder<'a> for ByteRow<'a, $value<'a>> {
+            #[inline]
+            fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value> {
+                if is_key { R::read(&mut self.key) } else { R::read(&mut self.value) }
+            }
+            #[inline]
+            fn finish(&self, keys_only: bool) -> CodecResult {
+                self.key.finish()?;
+                if keys_only { Ok(()) } else { self.value.finish() }
+            }
+        }
+    };
+}
+
+byte_row!(KeyDecoder);
+byte_row!(PackedDecoder);
+
+/// Visits a row given as cells, in the order of the table's columns.
+#[inline]
+pub fn visit_cells<'a, V: Visit>(
+    table: &Table,
+    cell: impl Fn(usize) -> CellRef<'a>,
+    visit: &mut V,
+) -> CodecResult<V::Output> {
+    visit.visit(&mut CellRow { columns: &table.columns, cell, next: [table.key_len, 0] })
+}
+
+struct CellRow<'t, F> {
+    columns: &'t [Member],
+    cell: F,
+    /// The next column outside the key, and inside it.
+    next: [usize; 2],
+}
+
+impl<'a, F: Fn(usize) -> CellRef<'a>> RowDecoder<'a> for CellRow<'_, F> {
+    #[inline]
+    fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value> {
+        let at = self.next[usize::from(is_key)];
+        self.next[usize::from(is_key)] += 1;
+        R::read(&mut CellDecoder((self.cell)(at))).map_err(|error| error.in_field(&self.columns[at].name))
+    }
+
+    #[inline]
+    fn value<T: Field>(&mut self) -> CodecResult<T> {
+        let column = &self.columns[self.next[0]];
+        if column.shape.is_flat() {
+            return self.next::<AsField<T>>(false);
+        }
+        let mut bytes = Vec::new();
+        from_cell(&column.shape, (self.cell)(self.next[0]), &mut PackedEncoder(&mut bytes))
+            .map_err(|error| error.in_field(&column.name))?;
+        self.next[0] += 1;
+        T::decode(&mut PackedDecoder(&bytes))
+    }
+
+    #[inline]
+    fn finish(&self, _: bool) -> CodecResult {
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! What `#[derive(Schema)]` generates.
+
+use std::marker::PhantomData;
+
+use crate::codec::{CodecResult, Encoder};
+use crate::field::Form;
+use crate::key::Key;
+use crate::row::{EncodedRow, RowDecoder};
+use crate::Member;
+
+/// A struct that is a table. Derive it; see the [crate documentation](crate) for the attributes.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a table", note = "add `#[derive(Schema)]` to it")]
+pub trait Schema: Row<Table = Self> + Sized + 'static {
+    /// The table's name, version and indexes.
+    const DESCRIPTOR: &'static Descriptor;
+    /// The types of the key's fields.
+    type Key: Key;
+    /// The row with its top-level strings and bytes borrowed.
+    type View<'a>: Row<Table = Self>;
+
+    #[doc(hidden)]
+    fn decode<'a, R: RowDecoder<'a>>(row: &mut R) -> CodecResult<Self::View<'a>>;
+
+    /// Copies what a view borrows.
+    fn from_view(view: Self::View<'_>) -> Self;
+}
+
+/// What a store can write: a table's struct, or its view.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a table", note = "add `#[derive(Schema)]` to it")]
+pub trait Row {
+    /// The table that the row belongs to.
+    type Table: Schema;
+
+    #[doc(hidden)]
+    fn encode_key<E: Encoder>(&self, to: &mut E) -> CodecResult;
+    #[doc(hidden)]
+    fn encode_value<E: Encoder>(&self, to: &mut E) -> CodecResult;
+}
+
+/// The key of table `T`, as calls take it.
+pub type KeyRef<'a, T> = <<T as Schema>::Key as Key>::Ref<'a>;
+
+/// The compile-time description of a table: the registration of its column families.
+#[derive(Debug)]
+pub struct Descriptor {
+    /// The name of the column family or SQL table.
+    pub name: &'static str,
+    /// The name of the struct.
+    pub type_name: &'static str,
+    /// The declared version.
+    pub version: u32,
+    /// Whether rows are exactly the bytes of their codecs.
+    pub raw: bool,
+    /// Whether changes are logged.
+    pub cdc: bool,
+    /// The indexes, in order of declaration.
+    pub indexes: &'static [IndexDescriptor],
+    /// The number of key fields.
+    pub key_len: usize,
+    /// Describes the fields: the key's, then the others.
+    pub columns: fn() -> CodecResult<Vec<Member>>,
+    /// Fails unless the struct can read the row.
+    pub check: fn(&EncodedRow) -> CodecResult,
+    /// The struct named in `from`.
+    pub previous: Option<Previous>,
+}
+
+/// The compile-time description of an index.
+#[derive(Debug)]
+pub struct IndexDescriptor {
+    /// The name of the column family or SQL index.
+    pub name: &'static str,
+    /// Whether two rows may not share a value.
+    pub unique: bool,
+    /// The stored names of the indexed fields.
+    pub columns: &'static [&'static str],
+}
+
+/// An earlier version of a table, and the way forward from it.
+#[derive(Debug)]
+pub struct Previous {
+    /// The earlier struct.
+    pub descriptor: &'static Descriptor,
+    /// Converts one of its rows.
+    pub convert: fn(&EncodedRow) -> CodecResult<EncodedRow>,
+}
+
+/// A handle to an index of table `T` over fields of the types `K`, such as `User::BY_EMAIL`.
+pub struct Index<T, K, const UNIQUE: bool> {
+    pub(crate) position: usize,
+    types: PhantomData<fn() -> (T, K)>,
+}
+
+impl<T, K, const UNIQUE: bool> Index<T, K, UNIQUE> {
+    #[doc(hidden)]
+    pub const fn new(position: usize) -> Self {
+        Self { position, types: PhantomData }
+    }
+}
+
+impl<T, K, const UNIQUE: bool> Clone for Index<T, K, UNIQUE> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, K, const UNIQUE: bool> Copy for Index<T, K, UNIQUE> {}
+
+/// Fails the build unless `previous` can be an earlier version of `table`.
+pub const fn check_previous(table: &Descriptor, previous: &Descriptor) {
+    assert!(
+        table.name.eq_ignore_ascii_case(previous.name),
+        "the struct in `from` is another table; give both structs the same `#[schema(name = \"...\")]`"
+    );
+    assert!(previous.version < table.version, "the struct in `from` is not older; raise this struct's `version`");
+}
+
+/// Fails the build unless a `raw` table can tell where a field of this form ends.
+pub const fn check_raw_field(form: Form, is_last: bool) {
+    match form {
+        Form::Fixed => {}
+        Form::Open => assert!(
+            is_last,
+            "a `raw` table has no framing, so only the last field of its key or value may vary in length; \
+             merge the fields into one with `#[schema(with = module)]`"
+        ),
+        Form::Nested(_) => {
+            panic!("a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`")
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What a field looks like when stored, with the Rust types left out.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The stored form of a [`Field`](crate::Field). Newtypes and `Box` leave no trace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// `bool`.
+    Bool,
+    /// An unsigned integer of this many bits.
+    Uint(u8),
+    /// A signed integer of this many bits.
+    Int(u8),
+    /// A float of this many bits.
+    Float(u8),
+    /// UTF-8 text.
+    Text,
+    /// Any number of bytes.
+    Bytes,
+    /// Exactly this many bytes.
+    Fixed(usize),
+    /// The JSON text of a serde type.
+    Json,
+    /// The postcard bytes of a serde type.
+    Postcard,
+    /// The bytes of a `with` codec.
+    Custom,
+    /// A value or none.
+    Option(Box<Shape>),
+    /// Values in order.
+    List(Box<Shape>),
+    /// Distinct values.
+    Set(Box<Shape>),
+    /// Keys and their values.
+    Map(Box<Shape>, Box<Shape>),
+    /// Values by position.
+    Tuple(Vec<Shape>),
+    /// Values by name.
+    Struct(Vec<Member>),
+    /// One of several variants.
+    Enum(Vec<Variant>),
+}
+
+/// A named field of a table or of a nested struct.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// The stored name.
+    pub name: String,
+    /// The stored form.
+    pub shape: Shape,
+    /// The table version that added the field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u32>,
+    /// JSON text of the value that rows without the field read as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<String>,
+    /// Stored, but never captured.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
+}
+
+/// A variant of an enum.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    /// The stored name.
+    pub name: String,
+    /// What the variant holds, unless it is a unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Shape>,
+}
+
+/// The kind of value that a SQL column prefers, by SQLite's rules.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "SQLite's own names")]
+pub enum Affinity {
+    Integer,
+    Real,
+    Text,
+    Blob,
+    Numeric,
+}
+
+impl Affinity {
+    /// The SQL type name that has this affinity.
+    pub fn sql(self) -> &'static str {
+        match self {
+            Self::Integer => "INTEGER",
+            Self::Real => "REAL",
+            Self::Text => "TEXT",
+            Self::Blob => "BLOB",
+            Self::Numeric => "NUMERIC",
+        }
+    }
+}
+
+impl Shape {
+    /// Whether `None` is among the values.
+    pub fn is_nullable(&self) -> bool {
+        matches!(self, Self::Option(_))
+    }
+
+    /// The shape inside an `Option`, or else this one.
+    pub fn present(&self) -> &Self {
+        match self {
+            Self::Option(inner) => inner,
+            other => other,
+        }
+    }
+
+    /// Whether a SQL column holds the value directly, rather than as JSON text.
+    #[inline]
+    pub(crate) fn is_flat(&self) -> bool {
+        match self.present() {
+            Self::Enum(variants) => variants.iter().all(|variant| variant.shape.is_none()),
+            Self::Option(_) | Self::List(_) | Self::Set(_) | Self::Map(..) | Self::Tuple(_) | Self::Struct(_) => false,
+            _ => true,
+        }
+    }
+
+    /// The affinity of the SQL column that holds the value.
+    pub fn affinity(&self) -> Affinity {
+        match self.present() {
+            Self::Int(128) | Self::Bytes | Self::Fixed(_) | Self::Postcard | Self::Custom => Affinity::Blob,
+            Self::Bool | Self::Uint(_) | Self::Int(_) => Affinity::Integer,
+            Self::Float(_) => Affinity::Real,
+            _ => Affinity::Text,
+        }
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+            items.iter().map(show).collect::<Vec<_>>().join(", ")
+        }
+        match self {
+            Self::Bool => f.write_str("bool"),
+            Self::Uint(bits) => write!(f, "u{bits}"),
+            Self::Int(bits) => write!(f, "i{bits}"),
+            Self::Float(bits) => write!(f, "f{bits}"),
+            Self::Text => f.write_str("String"),
+            Self::Bytes => f.write_str("Vec<u8>"),
+            Self::Fixed(len) => write!(f, "[u8; {len}]"),
+            Self::Json => f.write_str("json"),
+            Self::Postcard => f.write_str("postcard"),
+            Self::Custom => f.write_str("custom bytes"),
+            Self::Option(inner) => write!(f, "Option<{inner}>"),
+            Self::List(item) => write!(f, "Vec<{item}>"),
+            Self::Set(item) => write!(f, "Set<{item}>"),
+            Self::Map(key, value) => write!(f, "Map<{key}, {value}>"),
+            Self::Tuple(items) => write!(f, "({})", list(items, Self::to_string)),
+            Self::Struct(members) => write!(f, "{{ {} }}", list(members, |m| format!("{}: {}", m.name, m.shape))),
+            Self::Enum(variants) => write!(f, "enum {{ {} }}", list(variants, |v| v.name.clone())),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! How a store is opened.
+
+use std::sync::Arc;
+
+use crate::Schema;
+
+/// When a write reaches the disk.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// Before the write returns. Writers that wait at the same time share one sync.
+    #[default]
+    Synced,
+    /// When the system chooses, or at `flush`. A write survives a crash of the program, but a power cut
+    /// may take the newest ones, whole.
+    Buffered,
+}
+
+/// How far a rewrite or an index build has come.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The table being worked on.
+    pub table: &'a str,
+    /// Its rows done and saved so far, those of an interrupted run included.
+    pub rows: u64,
+}
+
+type OnProgress = dyn Fn(Progress<'_>) + Send + Sync;
+
+/// Options for `open_with`. `T` holds those of the engine.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options<T> {
+    #[doc(hidden)]
+    pub durability: Durability,
+    #[doc(hidden)]
+    pub read_only: bool,
+    #[doc(hidden)]
+    pub tuning: T,
+    pub(crate) refuse_rewrites: bool,
+    pub(crate) adopt: Vec<&'static str>,
+    on_progress: Option<Arc<OnProgress>>,
+}
+
+impl<T> Options<T> {
+    /// Sets when writes reach the disk.
+    #[must_use]
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// Opens for reading only, which works beside another process that writes.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Fails instead of rewriting a table or building an index, so that opening takes constant time.
+    #[must_use]
+    pub fn refuse_rewrites(self) -> Self {
+        Self { refuse_rewrites: true, ..self }
+    }
+
+    /// Lets table `S` take over the column family or SQL table of its name that another program wrote.
+    /// Every row is checked first.
+    #[must_use]
+    pub fn adopt<S: Schema>(mut self) -> Self {
+        self.adopt.push(S::DESCRIPTOR.name);
+        self
+    }
+
+    /// Calls `report` after each saved step of a rewrite or an index build.
+    #[must_use]
+    pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Sets the engine's own options.
+    #[must_use]
+    pub fn tuning(self, tuning: T) -> Self {
+        Self { tuning, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn report(&self, table: &str, rows: u64) {
+        if let Some(report) = &self.on_progress {
+            report(Progress { table, rows });
+        }
+    }
+}

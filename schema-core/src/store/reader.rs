@@ -1,0 +1,119 @@
+//! Reads, shared by stores, snapshots and transactions.
+
+use std::marker::PhantomData;
+
+use super::Scan;
+use super::visitors::{Exists, Owned, Viewed};
+use crate::backend::Source;
+use crate::codec::{KeyBuf, KeyEncoder};
+use crate::key::Key;
+use crate::observe::observe;
+use crate::{Catalog, Contains, Error, Index, KeyRef, Result, Schema};
+
+#[inline]
+pub(super) fn encode_key<T: Schema>(key: KeyRef<'_, T>, bytes: &mut KeyBuf) -> Result<()> {
+    T::Key::encode(key, &mut KeyEncoder::new(bytes, T::DESCRIPTOR.raw))
+        .map_err(|error| Error::unstorable(T::DESCRIPTOR.name, error))
+}
+
+#[inline]
+fn lookup<S, T, V>(reader: &S, key: KeyRef<'_, T>, mut visit: V) -> Result<Option<V::Output>>
+where
+    S: Reader<Catalog: Contains<T>> + ?Sized,
+    T: Schema,
+    V: crate::row::Visit,
+{
+    let mut bytes = KeyBuf::new();
+    encode_key::<T>(key, &mut bytes)?;
+    reader.source().get(<S::Catalog as Contains<T>>::INDEX, &bytes, &mut visit)
+}
+
+/// The reads of a store, a snapshot or a transaction. A row that does not decode is [`Error::Corrupt`].
+pub trait Reader {
+    /// The tables that can be read.
+    type Catalog: Catalog;
+    /// The backend's side.
+    type Source: Source;
+
+    #[doc(hidden)]
+    fn source(&self) -> &Self::Source;
+
+    /// The row with this key.
+    #[inline]
+    fn get<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<Option<T>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("get", T);
+        lookup::<_, T, _>(self, key, Owned::<T>::new())
+    }
+
+    /// What `read` makes of the row with this key, whose strings and bytes it may borrow.
+    #[inline]
+    fn view<T: Schema, R>(&self, key: KeyRef<'_, T>, read: impl FnOnce(T::View<'_>) -> R) -> Result<Option<R>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("view", T);
+        let mut read = Some(read);
+        let once = Viewed::<T, _>(|view: T::View<'_>| read.take().map(|read| read(view)), PhantomData);
+        lookup::<_, T, _>(self, key, once).map(Option::flatten)
+    }
+
+    /// Whether a row has this key. The row is not decoded.
+    #[inline]
+    fn contains<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<bool>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("contains", T);
+        lookup::<_, T, _>(self, key, Exists).map(|found| found.is_some())
+    }
+
+    /// The row of each key, in the order given and all as of one moment.
+    fn multi_get<'k, T: Schema>(&self, keys: impl IntoIterator<Item = KeyRef<'k, T>>) -> Result<Vec<Option<T>>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("multi_get", T);
+        let keys = keys.into_iter();
+        let mut encoded = Vec::with_capacity(keys.size_hint().0);
+        for key in keys {
+            encode_key::<T>(key, encoded.push_mut(KeyBuf::new()))?;
+        }
+        self.source().multi_get(<Self::Catalog as Contains<T>>::INDEX, &encoded, &mut Owned::new())
+    }
+
+    /// The row with this value under a unique index. Of several rows with `None`, the first by key.
+    fn find<T: Schema, K: Key>(&self, index: Index<T, K, true>, value: K::Ref<'_>) -> Result<Option<T>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("find", T);
+        let mut bytes = KeyBuf::new();
+        let mut to = KeyEncoder::new(&mut bytes, false);
+        K::encode(value, &mut to).map_err(|error| Error::unstorable(T::DESCRIPTOR.name, error))?;
+        if to.wrote_none() {
+            return self.index(index).with_value(&bytes).next().transpose();
+        }
+        self.source().find(<Self::Catalog as Contains<T>>::INDEX, index.position, &bytes, &mut Owned::new())
+    }
+
+    /// The table's rows in key order, as they are now.
+    fn scan<T: Schema>(&self) -> Scan<'_, Self::Source, T, T::Key>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("scan", T);
+        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, None)
+    }
+
+    /// The table's rows in the order of an index, then of the key, as they are now.
+    fn index<T: Schema, K: Key, const UNIQUE: bool>(&self, index: Index<T, K, UNIQUE>) -> Scan<'_, Self::Source, T, K>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("index", T);
+        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, Some(index.position))
+    }
+}

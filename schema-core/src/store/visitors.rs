@@ -1,0 +1,67 @@
+//! The things that a caller can ask of a stored row.
+
+use std::marker::PhantomData;
+
+use crate::Schema;
+use crate::codec::CodecResult;
+use crate::key::Key;
+use crate::row::{RowDecoder, Visit};
+
+/// The row itself.
+pub(crate) struct Owned<T>(PhantomData<T>);
+
+impl<T> Owned<T> {
+    pub(crate) fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T: Schema> Visit for Owned<T> {
+    type Output = T;
+
+    #[inline]
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<T> {
+        Viewed::<T, _>(|view: T::View<'_>| T::from_view(view), PhantomData).visit(row)
+    }
+}
+
+/// What a closure makes of the row's view.
+pub(super) struct Viewed<T, F>(pub F, pub PhantomData<T>);
+
+impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> Visit for Viewed<T, F> {
+    type Output = R;
+
+    #[inline]
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<R> {
+        let view = T::decode(row)?;
+        row.finish(false)?;
+        Ok(self.0(view))
+    }
+}
+
+/// The row's key.
+pub(super) struct KeyOnly<K>(pub PhantomData<K>);
+
+impl<K: Key> Visit for KeyOnly<K> {
+    type Output = K::Owned;
+    const KEYS_ONLY: bool = true;
+
+    #[inline]
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<K::Owned> {
+        let key = K::decode(row)?;
+        row.finish(true).map(|()| key)
+    }
+}
+
+/// Only that the row is there.
+pub(super) struct Exists;
+
+impl Visit for Exists {
+    type Output = ();
+    const KEYS_ONLY: bool = true;
+
+    #[inline]
+    fn visit<'a>(&mut self, _: &mut impl RowDecoder<'a>) -> CodecResult {
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! A table's borrowed view, and the codecs of both it and the row.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::{GenericArgument, PathArguments, Type};
+
+use crate::model::{Codec, Member, Table};
+
+pub(super) fn ident(table: &Table<'_>) -> syn::Ident {
+    format_ident!("{}Ref", table.input.ident)
+}
+
+/// The view's type under the lifetime `'a`. A view that borrows nothing still takes one.
+pub(super) fn declare(table: &Table<'_>) -> TokenStream {
+    let (row, vis, view, core) = (&table.input.ident, &table.input.vis, ident(table), &table.core);
+    let doc = format!("A [`{row}`] whose strings and bytes are borrowed.");
+    if !borrows(table) {
+        return quote! {
+            #[doc = #doc]
+            #[allow(dead_code)]
+            #vis type #view<'a> = #row;
+        };
+    }
+    let fields = table.members.iter().map(|member| {
+        let (vis, name, ty) = (&member.field.vis, &member.access, &member.field.ty);
+        let ty = borrowed(member, &quote!(#core::__private)).unwrap_or_else(|| quote!(#ty));
+        quote!(#[doc = "As in the row."] #vis #name: #ty)
+    });
+    // The row's own fields are the ones that lints should judge.
+    quote! {
+        #[doc = #doc]
+        #[allow(dead_code, non_snake_case)]
+        #vis struct #view<'a> { #(#fields),* }
+    }
+}
+
+/// `impl Row` for the row and its view.
+pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
+    let (row, view) = (&table.input.ident, ident(table));
+    let implement = |ty: TokenStream, is_view: bool| {
+        let mut writes = table.members.iter().map(|member| {
+            let name = &member.access;
+            if is_view && is_borrowed(member) {
+                quote!(__p::Borrowed::encode(&self.#name, __to))
+            } else {
+                member.encode(&quote!(&self.#name))
+            }
+        });
+        let key: Vec<_> = writes.by_ref().take(table.key_len).collect();
+        quote! {
+            #[automatically_derived]
+            impl __core::Row for #ty {
+                type Table = #row;
+                #[inline]
+                fn encode_key<__E: __p::Encoder>(&self, __to: &mut __E) -> __p::CodecResult {
+                    #(#key?;)* __p::Ok(())
+                }
+                #[inline]
+                fn encode_value<__E: __p::Encoder>(&self, __to: &mut __E) -> __p::CodecResult {
+                    #(#writes?;)* __p::Ok(())
+                }
+            }
+        }
+    };
+    let mut both = implement(quote!(#row), false);
+    both.extend(borrows(table).then(|| implement(quote!(#view<'_>), true)));
+    both
+}
+
+/// The items of `impl Schema` that read a row.
+pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
+    let view = ident(table);
+    let reads = table.members.iter().map(|member| {
+        let (name, ty, is_key) = (&member.access, &member.field.ty, member.key.is_some());
+        let borrow = quote!(__row.borrow(#is_key));
+        let native = match (is_borrowed(member), is_key) {
+            (true, _) => borrow.clone(),
+            (false, true) => quote!(__row.key::<#ty>()),
+            (false, false) => quote!(__row.value::<#ty>()),
+        };
+        let read = member.decode(&native, &borrow, &quote!(__row.borrow::<&[__p::u8]>(#is_key)));
+        quote!(#name: #read)
+    });
+    let copies = table.members.iter().map(|member| {
+        let name = &member.access;
+        if is_borrowed(member) { quote!(#name: __p::Borrowed::into_owned(__view.#name)) } else { quote!(#name: __view.#name) }
+    });
+    let owned = if borrows(table) { quote!(Self { #(#copies),* }) } else { quote!(__view) };
+    quote! {
+        type View<'__a> = #view<'__a>;
+        #[inline]
+        fn decode<'__a, __R: __p::RowDecoder<'__a>>(__row: &mut __R) -> __p::CodecResult<Self::View<'__a>> {
+            __p::Ok(#view { #(#reads),* })
+        }
+        #[inline]
+        fn from_view(__view: Self::View<'_>) -> Self {
+            #owned
+        }
+    }
+}
+
+fn borrows(table: &Table<'_>) -> bool {
+    table.members.iter().any(is_borrowed)
+}
+
+fn is_borrowed(member: &Member<'_>) -> bool {
+    borrowed(member, &TokenStream::new()).is_some()
+}
+
+/// The borrowed form of a field written as `String` or `Vec<u8>`, or an `Option` of one.
+fn borrowed(member: &Member<'_>, private: &TokenStream) -> Option<TokenStream> {
+    let slice = |ty| match last_segment(ty)? {
+        (name, None) if name == "String" => Some(quote!(&'a #private::str)),
+        (name, Some(item)) if name == "Vec" && last_segment(item)?.0 == "u8" => Some(quote!(&'a [#private::u8])),
+        _ => None,
+    };
+    match (&member.codec, last_segment(&member.field.ty)?) {
+        (Codec::Field, (name, Some(inner))) if name == "Option" => slice(inner).map(|inner| quote!(#private::Option<#inner>)),
+        (Codec::Field, _) => slice(&member.field.ty),
+        _ => None,
+    }
+}
+
+/// The last name in a type's path, and its first argument.
+fn last_segment(ty: &Type) -> Option<(&syn::Ident, Option<&Type>)> {
+    let segment = match ty {
+        Type::Group(group) => return last_segment(&group.elem),
+        Type::Path(path) => path.path.segments.last()?,
+        _ => return None,
+    };
+    match &segment.arguments {
+        PathArguments::AngleBracketed(arguments) => match arguments.args.first()? {
+            GenericArgument::Type(argument) => Some((&segment.ident, Some(argument))),
+            _ => None,
+        },
+        _ => Some((&segment.ident, None)),
+    }
+}

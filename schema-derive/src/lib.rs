@@ -1,0 +1,62 @@
+//! The macros of `schema-core`. Use them through that crate.
+//!
+//! Each parses its input into a checked model and expands that. Generated code knows no format and no
+//! database.
+
+mod expand;
+mod model;
+
+use proc_macro::TokenStream;
+use syn::{DeriveInput, parse_macro_input};
+
+/// Makes a struct a table, and generates its view `NameRef<'a>` and its index handles.
+///
+/// | On the struct | Meaning |
+/// |---|---|
+/// | `name = "users"` | the column family or SQL table; by default the type's name in snake case |
+/// | `cdc` | log every change |
+/// | `version = 2` | the table's version; by default 1 |
+/// | `from = OldType` | rewrite older rows with `TryFrom<OldType>` |
+/// | `index(name = "by_a_b", fields(a, b))` | an index over several fields, with the handle `BY_A_B` |
+/// | `unique(name = "by_a_b", fields(a, b))` | the same, where no two rows share a value |
+/// | `raw` | store exactly the bytes of the codecs, to share a database with another library |
+/// | `crate = path` | where `schema-core` is, if it was renamed |
+///
+/// | On a field | Meaning |
+/// |---|---|
+/// | `key` | part of the key, in field order |
+/// | `index`, `unique` | an index named `TABLE_by_FIELD`, with the handle `BY_FIELD` |
+/// | `rename = "name"` | the stored name |
+/// | `since = 2` | the version that added the field; needs `default` |
+/// | `default`, `default = expr` | what rows without the field read as |
+/// | `private` | stored, but never captured; a typed change holds its default |
+/// | `json`, `postcard` | store any serde type that has `PartialEq` |
+/// | `with = module` | store the bytes of `module::encode(&T)`, and read them with `module::decode(&[u8])` |
+#[proc_macro_derive(Schema, attributes(schema))]
+pub fn derive_schema(input: TokenStream) -> TokenStream {
+    let input = parse_macro_input!(input as DeriveInput);
+    match model::Table::parse(&input) {
+        Ok(table) => expand::table(&table),
+        Err(error) => expand::table_stub(&input, &error),
+    }
+    .into()
+}
+
+/// Lets a newtype, a struct or an enum be a field. Newtypes of key types and unit enums can be keys too.
+///
+/// The type takes `crate`, a variant `rename`, and a field `rename`, `default`, `json`, `postcard` and `with`.
+#[proc_macro_derive(Field, attributes(schema))]
+pub fn derive_field(input: TokenStream) -> TokenStream {
+    let input = parse_macro_input!(input as DeriveInput);
+    match model::Nested::parse(&input) {
+        Ok(nested) => expand::nested(&nested),
+        Err(error) => expand::nested_stub(&input, &error),
+    }
+    .into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn catalog(input: TokenStream) -> TokenStream {
+    expand::catalog(&parse_macro_input!(input as model::Catalog)).into()
+}

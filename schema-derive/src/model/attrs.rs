@@ -1,0 +1,90 @@
+//! The syntax of `#[schema(...)]`.
+
+use quote::ToTokens;
+use syn::meta::ParseNestedMeta;
+use syn::{Attribute, LitInt, LitStr, Path, Result, parse_quote};
+
+use super::Errors;
+
+/// Calls `parse` for each attribute named in `allowed`, and reports unknown and repeated ones.
+pub(super) fn each(
+    attrs: &[Attribute],
+    allowed: &[&str],
+    errors: &mut Errors,
+    mut parse: impl FnMut(&str, &ParseNestedMeta) -> Result<()>,
+) {
+    let mut seen = Vec::new();
+    for attr in attrs.iter().filter(|attr| attr.path().is_ident("schema")) {
+        errors.check(attr.parse_nested_meta(|meta| {
+            let name = meta.path.to_token_stream().to_string();
+            if !allowed.contains(&name.as_str()) {
+                return Err(meta.error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))));
+            }
+            // `index(...)` and `unique(...)` declare another index each time.
+            if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
+                return Err(meta.error(format!("`{name}` is given twice; remove one")));
+            }
+            parse(&name, &meta)?;
+            seen.push(name);
+            Ok(())
+        }));
+    }
+}
+
+/// Parses `= path` or `= "path"`.
+pub(super) fn path<T: syn::parse::Parse>(meta: &ParseNestedMeta) -> Result<T> {
+    let value = meta.value()?;
+    if value.peek(LitStr) { value.parse::<LitStr>()?.parse() } else { value.parse() }
+}
+
+/// Parses `= N`, a version.
+pub(super) fn version(meta: &ParseNestedMeta) -> Result<(u32, LitInt)> {
+    let literal: LitInt = meta.value()?.parse()?;
+    match literal.base10_parse()? {
+        0 => Err(syn::Error::new_spanned(literal, "versions start at 1")),
+        version => Ok((version, literal)),
+    }
+}
+
+/// Where `schema-core` is. Mistakes in the attributes are reported elsewhere.
+pub fn crate_path(attrs: &[Attribute]) -> Path {
+    let mut found = None;
+    for attr in attrs.iter().filter(|attr| attr.path().is_ident("schema")) {
+        let _ = attr.parse_nested_meta(|meta| {
+            if meta.path.is_ident("crate") {
+                found = Some(path(&meta)?);
+            }
+            while !meta.input.is_empty() && !meta.input.peek(syn::Token![,]) {
+                meta.input.parse::<proc_macro2::TokenTree>()?;
+            }
+            Ok(())
+        });
+    }
+    found.unwrap_or_else(|| parse_quote!(::schema_core))
+}
+
+/// Refuses a name that no table, index or column can have on both backends.
+pub(super) fn check_name(name: &LitStr, errors: &mut Errors) {
+    let text = name.value();
+    if text.is_empty() || text.len() > 200 || text.contains(char::is_control) {
+        errors.add(name, "a name has 1 to 200 bytes and no control characters; choose another");
+    }
+}
+
+/// Refuses a name that a table or an index cannot have.
+pub(super) fn check_family_name(name: &LitStr, errors: &mut Errors) {
+    check_name(name, errors);
+    let text = name.value();
+    if text.starts_with('_') || text.to_ascii_lowercase().starts_with("sqlite_") || text.contains('@') {
+        let rule = "names that start with `_` or `sqlite_`, or contain `@`, belong to the store";
+        errors.add(name, format!("the name \"{text}\" is reserved: {rule}; choose another with `name = \"...\"`"));
+    }
+}
+
+/// Reports each name that an earlier one equals, ignoring ASCII case as SQL does.
+pub(super) fn check_distinct<'a>(what: &str, names: impl Iterator<Item = &'a LitStr>, errors: &mut Errors) {
+    let mut seen = std::collections::HashSet::new();
+    for name in names.filter(|name| !seen.insert(name.value().to_ascii_lowercase())) {
+        errors.add(name, format!("two {what} are stored as \"{}\" (case is ignored); rename one", name.value()));
+    }
+}

@@ -1,0 +1,104 @@
+//! A field of a table, of a nested struct or of a variant.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Expr, Field, Fields, Ident, LitInt, LitStr, Path};
+
+use super::{Errors, attrs};
+
+pub(super) const OF_TABLE: &[&str] =
+    &["key", "index", "unique", "rename", "since", "default", "private", "json", "postcard", "with"];
+pub(super) const OF_STRUCT: &[&str] = &["rename", "since", "default", "json", "postcard", "with"];
+pub(super) const OF_TUPLE: &[&str] = &["json", "postcard", "with"];
+
+/// How a field becomes bytes.
+pub enum Codec {
+    Field,
+    Json,
+    Postcard,
+    With(Path),
+}
+
+pub struct Member<'a> {
+    pub field: &'a Field,
+    /// The field's name or number in Rust.
+    pub access: syn::Member,
+    /// The stored name.
+    pub name: LitStr,
+    pub codec: Codec,
+    pub since: Option<(u32, LitInt)>,
+    /// The default's expression; `None` inside stands for `Default::default()`.
+    pub default: Option<(Span, Option<Expr>)>,
+    // Each flag is kept as the user's token, for errors to point at.
+    pub key: Option<Path>,
+    pub index: Option<Path>,
+    pub unique: Option<Path>,
+    pub private: Option<Path>,
+}
+
+impl<'a> Member<'a> {
+    /// Parses the fields of the type `owner`.
+    pub(super) fn parse_all(fields: &'a Fields, owner: &Ident, allowed: &[&str], errors: &mut Errors) -> Vec<Self> {
+        let members: Vec<_> =
+            fields.iter().zip(fields.members()).map(|(field, access)| Self::parse(field, access, allowed, errors)).collect();
+        attrs::check_distinct("fields", members.iter().map(|member| &member.name), errors);
+        for member in members.iter().filter(|member| matches!(member.codec, Codec::Field)) {
+            if mentions(member.field.ty.to_token_stream(), owner) {
+                errors.add(&member.field.ty, "a recursive type has no fixed shape; mark this field `#[schema(json)]`");
+            }
+        }
+        members
+    }
+
+    fn parse(field: &'a Field, access: syn::Member, allowed: &[&str], errors: &mut Errors) -> Self {
+        let name = match &access {
+            syn::Member::Named(ident) => LitStr::new(&ident.unraw().to_string(), ident.span()),
+            syn::Member::Unnamed(index) => LitStr::new(&index.index.to_string(), field.span()),
+        };
+        let (codec, since, default) = (Codec::Field, None, None);
+        let mut member = Self { field, access, name, codec, since, default, key: None, index: None, unique: None, private: None };
+        attrs::each(&field.attrs, allowed, errors, |name, meta| {
+            let flag = Some(meta.path.clone());
+            match name {
+                "key" => member.key = flag,
+                "index" => member.index = flag,
+                "unique" => member.unique = flag,
+                "private" => member.private = flag,
+                "rename" => member.name = meta.value()?.parse()?,
+                "since" => member.since = Some(attrs::version(meta)?),
+                "default" => {
+                    let value = meta.input.peek(syn::Token![=]).then(|| meta.value()?.parse()).transpose()?;
+                    member.default = Some((meta.path.span(), value));
+                }
+                _ if !matches!(member.codec, Codec::Field) => {
+                    return Err(meta.error("a field has one codec; keep only one of `json`, `postcard` and `with`"));
+                }
+                "json" => member.codec = Codec::Json,
+                "postcard" => member.codec = Codec::Postcard,
+                _ => member.codec = Codec::With(attrs::path(meta)?),
+            }
+            Ok(())
+        });
+        attrs::check_name(&member.name, errors);
+        if let (Some((_, since)), None) = (&member.since, &member.default) {
+            errors.add(since, "older rows need a value for this field; add `default` or `default = ...`");
+        }
+        member
+    }
+}
+
+/// Whether a type names `Self` or `owner`, other than at the end of a longer path.
+fn mentions(tokens: TokenStream, owner: &Ident) -> bool {
+    let mut after_colon = false;
+    tokens.into_iter().any(|token| {
+        let found = match &token {
+            TokenTree::Ident(ident) => !after_colon && (ident == owner || ident == "Self"),
+            TokenTree::Group(group) => mentions(group.stream(), owner),
+            _ => false,
+        };
+        after_colon = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':');
+        found
+    })
+}

@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# The project's one script. Each command installs what it lacks, and says so.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+tools=${SCHEMA_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/schema-tools}
+
+say() { echo "x: $*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+debian() {
+    has apt-get || { say "install these with your package manager, then run this again: $*"; exit 1; }
+    say "installing $* with apt-get"
+    local sudo=(); [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
+
+# conda FOLDER SPEC: installs one conda-forge package in a folder of its own, once.
+conda() {
+    [ -e "$tools/$1/.installed" ] && return
+    say "installing $2 from conda-forge in $tools/$1"
+    rm -rf "${tools:?}/$1"
+    micromamba create -y -q -p "$tools/$1" -c conda-forge "$2" >&2
+    touch "$tools/$1/.installed"
+}
+
+prepare_build() {
+    has cargo || { say "install Rust from https://rustup.rs, then run this again"; exit 1; }
+    has c++ || debian g++
+    if [ "$(uname)" = Linux ] && [ -z "${LIBCLANG_PATH:-}" ]; then
+        compgen -G '/usr/lib*/llvm*/lib/libclang.so' >/dev/null || compgen -G '/usr/lib*/libclang.so' >/dev/null ||
+            debian libclang-dev
+    fi
+    if has micromamba; then
+        conda rocksdb rocksdb=11.8.1
+        export ROCKSDB_LIB_DIR=$tools/rocksdb/lib SNAPPY_LIB_DIR=$tools/rocksdb/lib
+        local link="-C link-arg=-Wl,-rpath,$ROCKSDB_LIB_DIR"
+        export RUSTFLAGS="${RUSTFLAGS:-} $link" RUSTDOCFLAGS="${RUSTDOCFLAGS:-} $link"
+    else
+        say "no micromamba: the first build compiles RocksDB, which takes about 11 minutes on two cores"
+    fi
+}
+
+prepare_tests() {
+    has sqlite3 || debian sqlite3
+    has strace || debian strace
+    has python3 || debian python3
+}
+
+command=${1:-help}
+shift || true
+case $command in
+cargo)
+    prepare_build
+    exec cargo "$@"
+    ;;
+test)
+    prepare_build
+    prepare_tests
+    cargo test --workspace --all-features "$@"
+    ;;
+*)
+    echo "usage: ./x demo | test [ARGS] | bench [ARGS] | cargo ARGS" >&2
+    exit 2
+    ;;
+esac
