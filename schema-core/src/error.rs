@@ -47,7 +47,9 @@ pub enum Error {
     NoMigration { table: String, stored: u32, version: u32, diff: Vec<String> },
 
     /// A newer program has migrated this table.
-    #[error("table `{table}` is stored at version {stored}, but this program knows {version}; upgrade the program")]
+    #[error(
+        "table `{table}` is stored at version {stored}, but this program knows {version}; upgrade the program"
+    )]
     NewerDatabase { table: String, stored: u32, version: u32 },
 
     /// Opening would need a change that the options forbid.

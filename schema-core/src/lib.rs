@@ -32,8 +32,8 @@ mod error;
 mod evolve;
 mod field;
 pub mod key;
-mod registry;
 mod observe;
+mod registry;
 mod row;
 mod schema;
 mod shape;
@@ -49,7 +49,8 @@ pub use schema::{Descriptor, Index, IndexDescriptor, KeyRef, Previous, Row, Sche
 pub use schema_core_derive::{Field, Schema};
 pub use shape::{Affinity, Member, Shape, Variant};
 pub use store::{
-    Batch, Database, Durability, Keys, Options, Progress, Reader, Scan, Snapshot, Store, TableStats, Transaction,
+    Batch, Database, Durability, Keys, Options, Progress, Reader, Scan, Snapshot, Store, TableStats,
+    Transaction,
 };
 pub use table::{Table, TableIndex};
 
@@ -87,10 +88,10 @@ pub mod __private {
 
     pub use schema_core_derive::catalog;
 
-    pub use crate::registry::{Clash, Message, find_clashes, slot_count};
     pub use crate::codec::{CodecResult, Decoder, Encoder};
     pub use crate::field::adapters::*;
     pub use crate::field::{Borrowed, member, variant};
+    pub use crate::registry::{Clash, Message, find_clashes, slot_count};
     pub use crate::row::{RowDecoder, check, convert};
     pub use crate::schema::{check_previous, check_raw_field};
 

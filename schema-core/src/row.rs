@@ -37,7 +37,9 @@ pub(crate) fn encode<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> 
         row.encode_value(&mut to)?;
     }
     if key.len() > MAX_KEY_BYTES || value.len() - start > MAX_VALUE_BYTES {
-        return Err(CodecError::new("a key may have 1 MiB and a row 128 MiB; split the data over several rows"));
+        return Err(CodecError::new(
+            "a key may have 1 MiB and a row 128 MiB; split the data over several rows",
+        ));
     }
     Ok(())
 }

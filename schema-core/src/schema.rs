@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
+use crate::Member;
 use crate::codec::{CodecResult, Encoder};
 use crate::field::Form;
 use crate::key::Key;
 use crate::row::{EncodedRow, RowDecoder};
-use crate::Member;
 
 /// A struct that is a table. Derive it; see the [crate documentation](crate) for the attributes.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a table", note = "add `#[derive(Schema)]` to it")]
@@ -112,7 +112,10 @@ pub const fn check_previous(table: &Descriptor, previous: &Descriptor) {
         table.name.eq_ignore_ascii_case(previous.name),
         "the struct in `from` is another table; give both structs the same `#[schema(name = \"...\")]`"
     );
-    assert!(previous.version < table.version, "the struct in `from` is not older; raise this struct's `version`");
+    assert!(
+        previous.version < table.version,
+        "the struct in `from` is not older; raise this struct's `version`"
+    );
 }
 
 /// Fails the build unless a `raw` table can tell where a field of this form ends.
@@ -125,7 +128,9 @@ pub const fn check_raw_field(form: Form, is_last: bool) {
              merge the fields into one with `#[schema(with = module)]`"
         ),
         Form::Nested(_) => {
-            panic!("a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`")
+            panic!(
+                "a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`"
+            )
         }
     }
 }

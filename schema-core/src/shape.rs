@@ -116,7 +116,12 @@ impl Shape {
     pub(crate) fn is_flat(&self) -> bool {
         match self.present() {
             Self::Enum(variants) => variants.iter().all(|variant| variant.shape.is_none()),
-            Self::Option(_) | Self::List(_) | Self::Set(_) | Self::Map(..) | Self::Tuple(_) | Self::Struct(_) => false,
+            Self::Option(_)
+            | Self::List(_)
+            | Self::Set(_)
+            | Self::Map(..)
+            | Self::Tuple(_)
+            | Self::Struct(_) => false,
             _ => true,
         }
     }
@@ -153,7 +158,9 @@ impl fmt::Display for Shape {
             Self::Set(item) => write!(f, "Set<{item}>"),
             Self::Map(key, value) => write!(f, "Map<{key}, {value}>"),
             Self::Tuple(items) => write!(f, "({})", list(items, Self::to_string)),
-            Self::Struct(members) => write!(f, "{{ {} }}", list(members, |m| format!("{}: {}", m.name, m.shape))),
+            Self::Struct(members) => {
+                write!(f, "{{ {} }}", list(members, |m| format!("{}: {}", m.name, m.shape)))
+            }
             Self::Enum(variants) => write!(f, "enum {{ {} }}", list(variants, |v| v.name.clone())),
         }
     }

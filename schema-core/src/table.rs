@@ -90,7 +90,11 @@ impl Table {
     /// The columns that order an index, or else the table itself.
     pub fn ordering(&self, index: Option<usize>) -> Vec<&Member> {
         let Some(index) = index else { return self.key().iter().collect() };
-        self.indexes[index].columns.iter().filter_map(|name| Some(&self.columns[self.position(name)?])).collect()
+        self.indexes[index]
+            .columns
+            .iter()
+            .filter_map(|name| Some(&self.columns[self.position(name)?]))
+            .collect()
     }
 
     /// The error for a row of this table that does not decode.
@@ -110,7 +114,10 @@ impl Table {
 
     /// The error for a value that another row has under a unique index.
     pub fn unique_violation(&self, index: usize, value: &[u8]) -> Error {
-        Error::UniqueViolation { index: self.indexes[index].name.clone(), value: self.show(Some(index), value) }
+        Error::UniqueViolation {
+            index: self.indexes[index].name.clone(),
+            value: self.show(Some(index), value),
+        }
     }
 
     /// Names the row with `key` in an error of a migration's write, if the row is to blame.
@@ -126,7 +133,12 @@ impl Table {
     }
 
     /// Hands each of a row's cells to `take`, with its position. With no `value`, only the key's.
-    pub fn each_cell(&self, key: &[u8], value: Option<&[u8]>, take: impl FnMut(usize, CellRef<'_>)) -> CodecResult {
+    pub fn each_cell(
+        &self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        take: impl FnMut(usize, CellRef<'_>),
+    ) -> CodecResult {
         struct Cells<F>(F);
         impl<F: FnMut(usize, CellRef<'_>)> EachColumn for Cells<F> {
             fn column<'a>(&mut self, at: usize, column: &Member, from: &mut impl Decoder<'a>) -> CodecResult {
@@ -152,7 +164,10 @@ impl Table {
     ) -> CodecResult {
         let mut bytes = KeyBuf::from_slice(prefix);
         let mut from = KeyDecoder::new(&mut bytes, self.raw && index.is_none());
-        self.ordering(index).iter().take(fields).try_for_each(|column| to_cell(&column.shape, &mut from, &mut take))?;
+        self.ordering(index)
+            .iter()
+            .take(fields)
+            .try_for_each(|column| to_cell(&column.shape, &mut from, &mut take))?;
         from.finish()
     }
 
@@ -218,7 +233,9 @@ impl Table {
         let join = |index: &TableIndex| {
             let mut value = IndexValue { bytes: KeyBuf::new(), exclusive: index.unique };
             for name in &index.columns {
-                for (_, range, is_none) in parts.found.iter().filter(|part| self.columns[part.0].name == *name) {
+                for (_, range, is_none) in
+                    parts.found.iter().filter(|part| self.columns[part.0].name == *name)
+                {
                     value.bytes.extend_from_slice(&parts.bytes[range.clone()]);
                     value.exclusive &= !is_none;
                 }

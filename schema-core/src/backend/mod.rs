@@ -59,10 +59,21 @@ pub trait Source {
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
 
     /// Visits the row of each key, all as of one moment.
-    fn multi_get<V: Visit>(&self, table: usize, keys: &[KeyBuf], visit: &mut V) -> Result<Vec<Option<V::Output>>>;
+    fn multi_get<V: Visit>(
+        &self,
+        table: usize,
+        keys: &[KeyBuf],
+        visit: &mut V,
+    ) -> Result<Vec<Option<V::Output>>>;
 
     /// Visits the row with this value, which has no `None` in it, under a unique index.
-    fn find<V: Visit>(&self, table: usize, index: usize, value: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
+    fn find<V: Visit>(
+        &self,
+        table: usize,
+        index: usize,
+        value: &[u8],
+        visit: &mut V,
+    ) -> Result<Option<V::Output>>;
 
     /// Fixes the moment that a scan will see.
     fn rows(&self) -> Result<Self::Rows<'_>>;

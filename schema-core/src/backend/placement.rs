@@ -47,9 +47,16 @@ impl Placement {
 
     /// Where `table` goes if its rows stay in `kept`, or else in `rows`. Indexes that `kept` has stay too;
     /// `place` names the home of each other.
-    pub fn next(table: &Table, kept: Option<&Self>, rows: String, mut place: impl FnMut(&str) -> String) -> Self {
+    pub fn next(
+        table: &Table,
+        kept: Option<&Self>,
+        rows: String,
+        mut place: impl FnMut(&str) -> String,
+    ) -> Self {
         let index = |index: &crate::TableIndex| {
-            let home = kept.and_then(|kept| Some(&kept.indexes[kept.table.indexes.iter().position(|old| old == index)?]));
+            let home = kept.and_then(|kept| {
+                Some(&kept.indexes[kept.table.indexes.iter().position(|old| old == index)?])
+            });
             home.cloned().unwrap_or_else(|| place(&index.name))
         };
         let earlier = kept.into_iter().flat_map(|kept| kept.history.iter().chain([&kept.table]));
@@ -81,5 +88,6 @@ pub fn to_json(record: &impl Serialize) -> String {
 
 /// Reads the bookkeeping record stored under `key`.
 pub fn from_json<T: DeserializeOwned>(key: &str, text: impl AsRef<[u8]>) -> Result<T> {
-    serde_json::from_slice(text.as_ref()).map_err(|error| Error::format(format_args!("the record `{key}`"), error))
+    serde_json::from_slice(text.as_ref())
+        .map_err(|error| Error::format(format_args!("the record `{key}`"), error))
 }

@@ -60,7 +60,11 @@ impl Span {
         end: Bound<impl Prefix<'a, K>>,
         raw: bool,
     ) -> CodecResult<Self> {
-        fn edge<'a, K: Key, P: Prefix<'a, K>>(bound: Bound<P>, is_end: bool, raw: bool) -> CodecResult<Option<Edge>> {
+        fn edge<'a, K: Key, P: Prefix<'a, K>>(
+            bound: Bound<P>,
+            is_end: bool,
+            raw: bool,
+        ) -> CodecResult<Option<Edge>> {
             let (prefix, after) = match bound {
                 Bound::Included(prefix) => (prefix, is_end),
                 Bound::Excluded(prefix) => (prefix, !is_end),
@@ -68,7 +72,12 @@ impl Span {
             };
             let mut bytes = KeyBuf::new();
             prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
-            Ok(Some(Edge { prefix: bytes.into_vec(), fields: P::LEN, after, unframed: raw && P::LEN == K::LEN }))
+            Ok(Some(Edge {
+                prefix: bytes.into_vec(),
+                fields: P::LEN,
+                after,
+                unframed: raw && P::LEN == K::LEN,
+            }))
         }
         Ok(Self { start: edge(start, false, raw)?, end: edge(end, true, raw)? })
     }

@@ -26,7 +26,10 @@ impl<E: Engine> Changes<E> {
     pub fn backlog(&self) -> Result<Vec<(String, u64)>> {
         let mut log = self.log()?;
         let (cursors, head) = (log.cursors()?, log.head()?.position);
-        Ok(cursors.into_iter().map(|(name, bookmark)| (name, head.saturating_sub(bookmark.position()))).collect())
+        Ok(cursors
+            .into_iter()
+            .map(|(name, bookmark)| (name, head.saturating_sub(bookmark.position())))
+            .collect())
     }
 
     /// Forgets a cursor, so that it no longer holds the log back.

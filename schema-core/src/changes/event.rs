@@ -84,7 +84,15 @@ impl Event {
 impl Change {
     /// A row as a snapshot reads it.
     pub fn read(layout: &Arc<Layout>, head: u64, time_ms: i64, row: Vec<Cell>, rowid: Option<i64>) -> Self {
-        Self { position: head, time_ms, op: Op::Read, layout: layout.clone(), before: None, after: Some(row), rowid }
+        Self {
+            position: head,
+            time_ms,
+            op: Op::Read,
+            layout: layout.clone(),
+            before: None,
+            after: Some(row),
+            rowid,
+        }
     }
 
     /// The newest image of the row.

@@ -118,7 +118,8 @@ impl<L: Log> Feed<L> {
                 None => self.log.tables()?.iter().map(|layout| layout.table.clone()).collect(),
             };
             self.at.queued.pop_front();
-            self.at.running = Some(Snapshot { scope: scope.clone(), begin: self.at.position(), tables, resume: None });
+            self.at.running =
+                Some(Snapshot { scope: scope.clone(), begin: self.at.position(), tables, resume: None });
             return Ok(Some(Event::SnapshotBegin { table: scope }));
         };
         while self.held.is_none() {

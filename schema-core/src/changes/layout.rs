@@ -34,7 +34,9 @@ impl Layout {
         Self {
             table: table.name.clone(),
             version: table.version,
-            columns: captured.map(|column| Column { name: column.name.clone(), affinity: column.shape.affinity() }).collect(),
+            columns: captured
+                .map(|column| Column { name: column.name.clone(), affinity: column.shape.affinity() })
+                .collect(),
             key: (0..table.key_len).collect(),
         }
     }

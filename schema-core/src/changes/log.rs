@@ -111,3 +111,8 @@ pub fn no_log() -> crate::Error {
             .into(),
     )
 }
+
+/// A hash of cells, their classes included, that is the same in every release.
+pub fn hash_cells(cells: &[Cell]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(cells).expect("cells always fit a vector"))
+}

@@ -12,4 +12,4 @@ pub use cursor::{Changes, Cursor};
 pub use event::{Change, Event, Op, Typed};
 pub use feed::{Bookmark, Feed};
 pub use layout::{Column, Layout};
-pub use log::{Anchor, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, no_log, now_ms};
+pub use log::{Anchor, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, hash_cells, no_log, now_ms};

@@ -50,6 +50,12 @@ impl Cell {
         }
     }
 
+    /// The value as part of a row's identity. SQL cannot tell `-0.0` from `0.0`, so they are one key.
+    #[must_use]
+    pub fn as_key(&self) -> Self {
+        if let Self::Real(value) = self { Self::Real(value + 0.0) } else { self.clone() }
+    }
+
     /// Roughly the bytes that the value takes in memory or on the wire.
     pub fn size(&self) -> usize {
         size_of::<Self>() + if let Self::Text(bytes) | Self::Blob(bytes) = self { bytes.len() } else { 0 }
@@ -157,7 +163,9 @@ pub(crate) fn from_cell(shape: &Shape, cell: CellRef<'_>, to: &mut impl Encoder)
     let value = match cell {
         CellRef::Null => serde_json::Value::Null,
         _ => match CellDecoder(cell).str()? {
-            name if matches!(shape.present(), Shape::Enum(_)) && !name.trim_start().starts_with(['{', '"']) => {
+            name if matches!(shape.present(), Shape::Enum(_))
+                && !name.trim_start().starts_with(['{', '"']) =>
+            {
                 name.into()
             }
             text => serde_json::from_str(text).map_err(CodecError::new)?,
@@ -236,7 +244,8 @@ impl CellDecoder<'_> {
 
     fn wide(&self, bits: u8) -> Option<u128> {
         let CellRef::Blob(bytes) = self.0 else { return None };
-        (bytes.len() == usize::from(bits / 8)).then(|| bytes.iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte)))
+        (bytes.len() == usize::from(bits / 8))
+            .then(|| bytes.iter().fold(0, |sum, &byte| sum << 8 | u128::from(byte)))
     }
 }
 
@@ -261,7 +270,9 @@ impl<'a> Decoder<'a> for CellDecoder<'a> {
         match self.0 {
             CellRef::Integer(value) if bits < 128 => fit_int(value.into(), bits),
             _ if bits < 128 => Err(self.expected("an integer")),
-            _ => Ok((self.wide(128).ok_or_else(|| self.expected("a blob of 16 bytes"))? ^ SIGN).cast_signed()),
+            _ => {
+                Ok((self.wide(128).ok_or_else(|| self.expected("a blob of 16 bytes"))? ^ SIGN).cast_signed())
+            }
         }
     }
     #[inline]
@@ -278,7 +289,9 @@ impl<'a> Decoder<'a> for CellDecoder<'a> {
         match self.0 {
             CellRef::Real(value) => Ok(value),
             CellRef::Integer(value) => Ok(value as f64),
-            CellRef::Blob(bytes) => bytes.try_into().map(f64::from_be_bytes).map_err(|_| self.expected("a number")),
+            CellRef::Blob(bytes) => {
+                bytes.try_into().map(f64::from_be_bytes).map_err(|_| self.expected("a number"))
+            }
             _ => Err(self.expected("a number")),
         }
     }

@@ -34,12 +34,16 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
         Shape::Bytes | Shape::Postcard | Shape::Custom => put(out, &BASE64_STANDARD.encode(from.bytes()?)),
         Shape::Fixed(len) => put(out, &BASE64_STANDARD.encode(from.fixed(*len)?)),
         Shape::Option(_) if !from.option()? => put(out, &()),
-        Shape::Option(inner) if inner.is_nullable() => join(out, *b"[]", [inner], |s, out| write(s, from, out)),
+        Shape::Option(inner) if inner.is_nullable() => {
+            join(out, *b"[]", [inner], |s, out| write(s, from, out))
+        }
         Shape::Option(inner) => write(inner, from, out),
-        Shape::List(item) | Shape::Set(item) => join(out, *b"[]", 0..from.count()?, |_, out| write(item, from, out)),
-        Shape::Map(key, value) if **key == Shape::Text => join(out, *b"{}", 0..from.count()?, |_, out| {
-            entry(from.str()?, value, from, out)
-        }),
+        Shape::List(item) | Shape::Set(item) => {
+            join(out, *b"[]", 0..from.count()?, |_, out| write(item, from, out))
+        }
+        Shape::Map(key, value) if **key == Shape::Text => {
+            join(out, *b"{}", 0..from.count()?, |_, out| entry(from.str()?, value, from, out))
+        }
         Shape::Map(key, value) => join(out, *b"[]", 0..from.count()?, |_, out| {
             join(out, *b"[]", [key, value], |shape, out| write(shape, from, out))
         }),
@@ -49,14 +53,21 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
             let variant = &variants[from.variant(names(variants))? as usize];
             match &variant.shape {
                 None => put(out, &variant.name),
-                Some(shape) => join(out, *b"{}", [shape], |shape, out| entry(&variant.name, shape, from, out)),
+                Some(shape) => {
+                    join(out, *b"{}", [shape], |shape, out| entry(&variant.name, shape, from, out))
+                }
             }
         }
     }
 }
 
 /// Appends `"name":value`.
-pub(crate) fn entry<'a>(name: &str, shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Vec<u8>) -> CodecResult {
+pub(crate) fn entry<'a>(
+    name: &str,
+    shape: &Shape,
+    from: &mut impl Decoder<'a>,
+    out: &mut Vec<u8>,
+) -> CodecResult {
     put(out, name)?;
     out.push(b':');
     write(shape, from, out)
@@ -168,7 +179,11 @@ fn read_all(shapes: &[&Shape], value: &Value, to: &mut impl Encoder) -> CodecRes
     shapes.iter().zip(items).try_for_each(|(shape, item)| read(shape, item, to))
 }
 
-fn read_struct(members: &[Member], entries: &serde_json::Map<String, Value>, to: &mut impl Encoder) -> CodecResult {
+fn read_struct(
+    members: &[Member],
+    entries: &serde_json::Map<String, Value>,
+    to: &mut impl Encoder,
+) -> CodecResult {
     if let Some(unknown) = entries.keys().find(|name| members.iter().all(|member| member.name != **name)) {
         return Err(CodecError::new(format_args!("there is no field `{unknown}`")));
     }
@@ -183,6 +198,7 @@ fn read_struct(members: &[Member], entries: &serde_json::Map<String, Value>, to:
 
 /// Writes the value that stands in for a member that is missing.
 pub(crate) fn read_default(member: &Member, to: &mut impl Encoder) -> CodecResult {
-    let text = member.default.as_deref().ok_or_else(|| CodecError::new("it is missing and has no default"))?;
+    let text =
+        member.default.as_deref().ok_or_else(|| CodecError::new("it is missing and has no default"))?;
     read(&member.shape, &serde_json::from_str(text).map_err(CodecError::new)?, to)
 }

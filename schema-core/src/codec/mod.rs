@@ -13,8 +13,8 @@ use std::fmt;
 
 pub use cell::{Cell, CellRef};
 pub(crate) use cell::{CellDecoder, from_cell, to_cell};
-pub use key::{KeyBuf, KeyEncoder};
 pub(crate) use key::KeyDecoder;
+pub use key::{KeyBuf, KeyEncoder};
 pub(crate) use packed::{PackedDecoder, PackedEncoder};
 
 use crate::{Shape, Variant};
@@ -115,7 +115,11 @@ impl Encoder for Discard {
 }
 
 /// Copies one value of `shape` from one format to another.
-pub(crate) fn transcode<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut impl Encoder) -> CodecResult {
+pub(crate) fn transcode<'a>(
+    shape: &Shape,
+    from: &mut impl Decoder<'a>,
+    to: &mut impl Encoder,
+) -> CodecResult {
     match shape {
         Shape::Bool => to.bool(from.bool()?),
         Shape::Uint(bits) => to.uint(from.uint(*bits)?, *bits),
@@ -140,7 +144,8 @@ pub(crate) fn transcode<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut
         Shape::Map(key, value) => {
             let count = from.count()?;
             to.count(count);
-            (0..count).try_for_each(|_| transcode(key, from, to).and_then(|()| transcode(value, from, to)))?;
+            (0..count)
+                .try_for_each(|_| transcode(key, from, to).and_then(|()| transcode(value, from, to)))?;
         }
         Shape::Tuple(items) => items.iter().try_for_each(|item| transcode(item, from, to))?,
         Shape::Struct(members) => members.iter().try_for_each(|member| transcode(&member.shape, from, to))?,
@@ -161,10 +166,9 @@ fn names(variants: &[Variant]) -> impl ExactSizeIterator<Item = &str> {
 }
 
 fn variant_named<'n>(name: &[u8], names: impl Iterator<Item = &'n str>) -> CodecResult<u32> {
-    (0..)
-        .zip(names)
-        .find_map(|(index, known)| (known.as_bytes() == name).then_some(index))
-        .ok_or_else(|| CodecError::new(format_args!("no variant is named `{}`", String::from_utf8_lossy(name))))
+    (0..).zip(names).find_map(|(index, known)| (known.as_bytes() == name).then_some(index)).ok_or_else(|| {
+        CodecError::new(format_args!("no variant is named `{}`", String::from_utf8_lossy(name)))
+    })
 }
 
 #[inline]
@@ -190,7 +194,11 @@ fn flag(value: u8) -> CodecResult<bool> {
 #[inline]
 fn exactly(bytes: &[u8], len: usize) -> CodecResult<&[u8]> {
     let found = bytes.len();
-    if found == len { Ok(bytes) } else { Err(CodecError::new(format_args!("expected {len} bytes, found {found}"))) }
+    if found == len {
+        Ok(bytes)
+    } else {
+        Err(CodecError::new(format_args!("expected {len} bytes, found {found}")))
+    }
 }
 
 #[cold]

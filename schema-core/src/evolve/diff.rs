@@ -18,7 +18,11 @@ impl Diff {
             diff.breaks(format!("`raw` was {}", if new.raw { "added" } else { "removed" }));
         }
         if names(old.key()) != names(new.key()) {
-            diff.breaks(format!("the key was ({}), is now ({})", names(old.key()).join(", "), names(new.key()).join(", ")));
+            diff.breaks(format!(
+                "the key was ({}), is now ({})",
+                names(old.key()).join(", "),
+                names(new.key()).join(", ")
+            ));
         }
         diff.members("", &old.columns, &new.columns, Some(old));
         for index in old.indexes.iter().filter(|index| !new.indexes.contains(index)) {
@@ -26,7 +30,11 @@ impl Diff {
         }
         for index in new.indexes.iter().filter(|index| !old.indexes.contains(index)) {
             let unique = if index.unique { "unique " } else { "" };
-            diff.lines.push(format!("{unique}index `{}` added on ({})", index.name, index.columns.join(", ")));
+            diff.lines.push(format!(
+                "{unique}index `{}` added on ({})",
+                index.name,
+                index.columns.join(", ")
+            ));
         }
         diff
     }
@@ -44,11 +52,15 @@ impl Diff {
         };
         let (was, is) = (kept(&old_names, &new_names), kept(&new_names, &old_names));
         if was != is {
-            let owner = if path.is_empty() { String::new() } else { format!(" of `{}`", path.trim_end_matches('.')) };
+            let owner =
+                if path.is_empty() { String::new() } else { format!(" of `{}`", path.trim_end_matches('.')) };
             self.breaks(format!("fields{owner} were in the order ({was}), are now ({is})"));
         }
         for member in old.iter().filter(|member| !new_names.contains(&member.name.as_str())) {
-            self.breaks(format!("field `{path}{}` removed (if only its Rust name changed, use `rename`)", member.name));
+            self.breaks(format!(
+                "field `{path}{}` removed (if only its Rust name changed, use `rename`)",
+                member.name
+            ));
         }
         for member in new {
             let name = format!("{path}{}", member.name);
@@ -73,7 +85,10 @@ impl Diff {
         match (&member.default, table) {
             (_, Some(table)) if table.raw => self.breaks(format!("{line}, but `raw` rows carry no version")),
             (_, Some(table)) if member.since.is_none_or(|since| since <= table.version) => {
-                self.breaks(format!("{line}, without `since = {}` and a `default`", table.version.saturating_add(1)));
+                self.breaks(format!(
+                    "{line}, without `since = {}` and a `default`",
+                    table.version.saturating_add(1)
+                ));
             }
             (None, _) => self.breaks(format!("{line}, without a `default`")),
             (Some(default), _) => self.lines.push(format!("{line}, default {default}")),
@@ -95,7 +110,9 @@ impl Diff {
                 }
             }
             (Shape::Struct(old), Shape::Struct(new)) => self.members(&format!("{name}."), old, new, None),
-            (Shape::Enum(before), Shape::Enum(now)) if starts_with(now, before) => self.variants(name, before, now),
+            (Shape::Enum(before), Shape::Enum(now)) if starts_with(now, before) => {
+                self.variants(name, before, now)
+            }
             _ if old == new => {}
             _ => self.breaks(format!("field `{name}` was {old}, is now {new}")),
         }

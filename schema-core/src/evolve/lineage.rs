@@ -12,7 +12,8 @@ pub struct Lineage {
 
 impl Lineage {
     pub(crate) fn of(descriptor: &'static Descriptor) -> Result<Self> {
-        let chain = std::iter::successors(Some(descriptor), |newer| Some(newer.previous.as_ref()?.descriptor));
+        let chain =
+            std::iter::successors(Some(descriptor), |newer| Some(newer.previous.as_ref()?.descriptor));
         let mut stages = chain.map(|stage| Ok((stage, Table::of(stage)?))).collect::<Result<Vec<_>>>()?;
         stages.reverse();
         Ok(Self { stages })
@@ -34,9 +35,15 @@ impl Lineage {
     }
 
     /// Turns a row of `version`, whose cells are found by column, into a row of the current table.
-    pub fn lift<'c>(&self, version: u32, cell: impl Fn(&Member) -> Option<CellRef<'c>>) -> CodecResult<EncodedRow> {
+    pub fn lift<'c>(
+        &self,
+        version: u32,
+        cell: impl Fn(&Member) -> Option<CellRef<'c>>,
+    ) -> CodecResult<EncodedRow> {
         let [(_, first), newer @ ..] = self.since(version) else {
-            return Err(CodecError::new(format_args!("it has version {version}, which is newer than this program")));
+            return Err(CodecError::new(format_args!(
+                "it has version {version}, which is newer than this program"
+            )));
         };
         let mut steps = newer.iter().filter_map(|(descriptor, _)| descriptor.previous.as_ref());
         steps.try_fold(first.encode_cells(cell)?, |row, step| (step.convert)(&row))

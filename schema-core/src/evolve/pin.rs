@@ -35,7 +35,8 @@ fn pin_table(dir: &Path, descriptor: &'static Descriptor, may_write: bool) -> Re
     for entry in fs::read_dir(dir).map_err(io)? {
         let path = entry.map_err(io)?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let version = name.strip_prefix(&stem).and_then(|rest| rest.strip_suffix(".json")?.parse::<u32>().ok());
+        let version =
+            name.strip_prefix(&stem).and_then(|rest| rest.strip_suffix(".json")?.parse::<u32>().ok());
         if version.is_some() {
             let text = fs::read_to_string(&path).map_err(io)?;
             let table: Table = from_json(&path.to_string_lossy(), text.trim_start_matches('\u{feff}'))?;
@@ -48,8 +49,12 @@ fn pin_table(dir: &Path, descriptor: &'static Descriptor, may_write: bool) -> Re
         return Ok(());
     }
     if !may_write {
-        return Err(Error::open(&path, "this version is not pinned; run the test outside CI and commit the file"));
+        return Err(Error::open(
+            &path,
+            "this version is not pinned; run the test outside CI and commit the file",
+        ));
     }
-    let text = serde_json::to_string_pretty(&Table::of(descriptor)?).map_err(|error| Error::open(&path, error))?;
+    let text =
+        serde_json::to_string_pretty(&Table::of(descriptor)?).map_err(|error| Error::open(&path, error))?;
     fs::write(path, text + "\n").map_err(io)
 }

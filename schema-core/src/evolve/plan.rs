@@ -58,7 +58,8 @@ impl Plan {
         let mut steps = Vec::with_capacity(declared.len());
         for descriptor in declared {
             let lineage = Lineage::of(descriptor)?;
-            let found = stored.iter().position(|stored| stored.table.name.eq_ignore_ascii_case(descriptor.name));
+            let found =
+                stored.iter().position(|stored| stored.table.name.eq_ignore_ascii_case(descriptor.name));
             let step = match found {
                 Some(at) => Step::from_stored(stored.remove(at), lineage)?,
                 None => {
@@ -88,7 +89,9 @@ impl Step {
     pub fn reads_rows(&self) -> bool {
         match (self.action, &self.stored) {
             (Action::Adopt | Action::Rewrite, _) => true,
-            (Action::Alter, Some(stored)) => self.table().indexes.iter().any(|new| !stored.table.indexes.contains(new)),
+            (Action::Alter, Some(stored)) => {
+                self.table().indexes.iter().any(|new| !stored.table.indexes.contains(new))
+            }
             _ => false,
         }
     }
@@ -97,7 +100,10 @@ impl Step {
         let (old, new) = (&stored.table, lineage.current());
         let table = new.name.clone();
         if old.name != new.name {
-            return Err(Error::Invalid(format!("table `{table}` is stored as `{}`; spell it that way", old.name)));
+            return Err(Error::Invalid(format!(
+                "table `{table}` is stored as `{}`; spell it that way",
+                old.name
+            )));
         }
         let [(_, reader), newer @ ..] = lineage.since(old.version) else {
             return Err(Error::NewerDatabase { table, stored: old.version, version: new.version });
@@ -111,14 +117,23 @@ impl Step {
             return Err(Error::ShapeChanged { table, version: old.version, diff: diff.lines });
         }
         if diff.breaking {
-            return Err(Error::NoMigration { table, stored: old.version, version: reader.version, diff: diff.lines });
+            return Err(Error::NoMigration {
+                table,
+                stored: old.version,
+                version: reader.version,
+                diff: diff.lines,
+            });
         }
         let (action, changes) = match newer {
             [] if old == new => (Action::Keep, diff.lines),
             [] => (Action::Alter, diff.lines),
             _ => {
                 let convert = |(stage, _): &(&Descriptor, _)| {
-                    Some(format!("convert {} to {}", stage.previous.as_ref()?.descriptor.type_name, stage.type_name))
+                    Some(format!(
+                        "convert {} to {}",
+                        stage.previous.as_ref()?.descriptor.type_name,
+                        stage.type_name
+                    ))
                 };
                 (Action::Rewrite, newer.iter().filter_map(convert).collect())
             }
@@ -128,7 +143,8 @@ impl Step {
 
     fn check_allowed<T>(&self, options: &Options<T>) -> Result<()> {
         let table = self.table();
-        let refuse = |reason: &str| Err(Error::MigrationRefused { table: table.name.clone(), reason: reason.into() });
+        let refuse =
+            |reason: &str| Err(Error::MigrationRefused { table: table.name.clone(), reason: reason.into() });
         let same_version = self.stored.as_ref().is_some_and(|stored| stored.table.version == table.version);
         if self.action == Action::Adopt && !options.adopt.contains(&table.name.as_str()) {
             let reason = "give the table another `name`, or take the data over with `Options::adopt`".into();
@@ -152,13 +168,19 @@ impl fmt::Display for Plan {
                 Action::Keep => writeln!(f, "{name}: unchanged at version {version}"),
                 Action::Create => writeln!(f, "{name}: create at version {version}"),
                 Action::Adopt => writeln!(f, "{name}: check every row, and adopt at version {version}"),
-                Action::Alter if stored == *version => writeln!(f, "{name}: update its settings at version {version}"),
-                Action::Alter if step.reads_rows() => writeln!(f, "{name}: version {stored} to {version}, building indexes"),
+                Action::Alter if stored == *version => {
+                    writeln!(f, "{name}: update its settings at version {version}")
+                }
+                Action::Alter if step.reads_rows() => {
+                    writeln!(f, "{name}: version {stored} to {version}, building indexes")
+                }
                 Action::Alter => writeln!(f, "{name}: version {stored} to {version}, no rewrite"),
                 Action::Rewrite => writeln!(f, "{name}: version {stored} to {version}, rewriting every row"),
             }?;
             step.changes.iter().try_for_each(|change| writeln!(f, "  {change}"))?;
         }
-        self.retired.iter().try_for_each(|stored| writeln!(f, "{}: not in the catalog, kept", stored.table.name))
+        self.retired
+            .iter()
+            .try_for_each(|stored| writeln!(f, "{}: not in the catalog, kept", stored.table.name))
     }
 }

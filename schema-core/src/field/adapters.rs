@@ -9,7 +9,10 @@ use serde::de::DeserializeOwned;
 use crate::codec::{CodecError, CodecResult, Encoder, PackedDecoder};
 
 /// Writes `value` as JSON text, if that reads back equal.
-pub fn encode_json<T: Serialize + DeserializeOwned + PartialEq>(value: &T, to: &mut impl Encoder) -> CodecResult {
+pub fn encode_json<T: Serialize + DeserializeOwned + PartialEq>(
+    value: &T,
+    to: &mut impl Encoder,
+) -> CodecResult {
     const FIX: &str = "use `postcard` or `with`, or keep NaN, nested `None` and skipped fields out of it";
     let text = serde_json::to_string(value).map_err(|error| refuse::<T>("json", error, FIX))?;
     reads_back(value, decode_json(&text), "json", FIX)?;

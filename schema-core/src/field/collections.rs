@@ -59,7 +59,9 @@ pub(super) fn decode_all<'a, T: Field, C: FromIterator<T>>(from: &mut impl Decod
 }
 
 /// Puts hashed entries in the order of their keys' bytes, so that equal values have equal bytes.
-fn by_key_bytes<'k, K: Field + 'k, V>(entries: impl Iterator<Item = (&'k K, V)>) -> CodecResult<Vec<(&'k K, V)>> {
+fn by_key_bytes<'k, K: Field + 'k, V>(
+    entries: impl Iterator<Item = (&'k K, V)>,
+) -> CodecResult<Vec<(&'k K, V)>> {
     let mut keyed = Vec::new();
     for entry in entries {
         let mut bytes = Vec::new();

@@ -8,8 +8,8 @@ mod scalars;
 
 pub use borrowed::Borrowed;
 
-use crate::{Member, Shape, Variant};
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedDecoder, PackedEncoder, json};
+use crate::{Member, Shape, Variant};
 
 /// A value that a table can store. Derive it for newtypes, nested structs and enums.
 ///

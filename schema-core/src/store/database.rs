@@ -42,7 +42,9 @@ impl<E, C> Clone for Database<E, C> {
 
 impl<E, C: Catalog> fmt::Debug for Database<E, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Database").field(&C::TABLES.iter().map(|table| table.name).collect::<Vec<_>>()).finish()
+        f.debug_tuple("Database")
+            .field(&C::TABLES.iter().map(|table| table.name).collect::<Vec<_>>())
+            .finish()
     }
 }
 

@@ -147,7 +147,9 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// Erases a stored table that the catalog no longer lists. Returns whether there was one.
     fn drop_retired(&self, name: &str) -> Result<bool> {
         if Self::Catalog::TABLES.iter().any(|table| table.name.eq_ignore_ascii_case(name)) {
-            return Err(Error::Invalid(format!("table `{name}` is in use; take it out of the catalog first")));
+            return Err(Error::Invalid(format!(
+                "table `{name}` is in use; take it out of the catalog first"
+            )));
         }
         self.source().drop_retired(name)
     }

@@ -71,7 +71,10 @@ pub trait Reader {
     }
 
     /// The row of each key, in the order given and all as of one moment.
-    fn multi_get<'k, T: Schema>(&self, keys: impl IntoIterator<Item = KeyRef<'k, T>>) -> Result<Vec<Option<T>>>
+    fn multi_get<'k, T: Schema>(
+        &self,
+        keys: impl IntoIterator<Item = KeyRef<'k, T>>,
+    ) -> Result<Vec<Option<T>>>
     where
         Self::Catalog: Contains<T>,
     {
@@ -109,7 +112,10 @@ pub trait Reader {
     }
 
     /// The table's rows in the order of an index, then of the key, as they are now.
-    fn index<T: Schema, K: Key, const UNIQUE: bool>(&self, index: Index<T, K, UNIQUE>) -> Scan<'_, Self::Source, T, K>
+    fn index<T: Schema, K: Key, const UNIQUE: bool>(
+        &self,
+        index: Index<T, K, UNIQUE>,
+    ) -> Scan<'_, Self::Source, T, K>
     where
         Self::Catalog: Contains<T>,
     {

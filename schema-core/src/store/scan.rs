@@ -34,7 +34,12 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
             Ok(rows) => (Some(rows), State::Ready),
             Err(error) => (None, State::Failed(error)),
         };
-        Self { rows, state, query: Query { table, index, span: Span::default(), reverse: false }, types: PhantomData }
+        Self {
+            rows,
+            state,
+            query: Query { table, index, span: Span::default(), reverse: false },
+            types: PhantomData,
+        }
     }
 
     /// Keeps the rows whose first fields are these.
@@ -119,7 +124,9 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     fn start(&mut self, keys_only: bool) -> Result<()> {
         match (std::mem::replace(&mut self.state, State::Reading), &mut self.rows) {
             (State::Failed(error), _) => return Err(error),
-            (State::Ready, Some(rows)) if self.query.span.byte_range().is_some() => rows.start(&self.query, keys_only)?,
+            (State::Ready, Some(rows)) if self.query.span.byte_range().is_some() => {
+                rows.start(&self.query, keys_only)?
+            }
             _ => self.finish(),
         }
         Ok(())

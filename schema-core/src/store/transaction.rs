@@ -62,6 +62,7 @@ impl<S: Store> Transaction<'_, S> {
         S::Catalog: Contains<T>,
     {
         let table = <S::Catalog as Contains<T>>::INDEX;
-        batch::span_to_delete::<T>(range)?.map_or(Ok(()), |span| self.0.apply(Op::DeleteRange { table, span: &span }))
+        batch::span_to_delete::<T>(range)?
+            .map_or(Ok(()), |span| self.0.apply(Op::DeleteRange { table, span: &span }))
     }
 }

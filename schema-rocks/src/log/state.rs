@@ -1,0 +1,67 @@
+//! The two ends of the log, shared by its writers and readers.
+
+use parking_lot::{Condvar, Mutex};
+use rocksdb::WriteBatch;
+use schema_core::{Error, Result};
+
+use crate::engine_error;
+use crate::families::{Families, Family};
+
+pub(crate) struct LogState {
+    pub family: Family,
+    pub(super) ends: Mutex<Ends>,
+    pub(super) grown: Condvar,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ends {
+    pub oldest: u64,
+    pub newest: u64,
+    /// The commit to wait for before the newest record is on disk.
+    pub ticket: u64,
+}
+
+pub(super) fn position(key: &[u8]) -> Result<u64> {
+    key.try_into()
+        .map(u64::from_be_bytes)
+        .map_err(|_| Error::format("the change log", "a key is not a position"))
+}
+
+impl LogState {
+    /// The log, if the database has one.
+    pub(crate) fn load(families: &Families) -> Result<Option<Self>> {
+        let Ok(family) = families.find(super::FAMILY) else { return Ok(None) };
+        let mut keys = families.db().raw_iterator_cf(families.handle(family));
+        keys.seek_to_first();
+        let oldest = keys.key().map_or(Ok(0), position)?;
+        keys.status().map_err(engine_error)?;
+        keys.seek_to_last();
+        let newest = keys.key().map_or(Ok(0), position)?;
+        keys.status().map_err(engine_error)?;
+        Ok(Some(Self { family, ends: Mutex::new(Ends { oldest, newest, ticket: 0 }), grown: Condvar::new() }))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ends.lock().newest == 0
+    }
+
+    /// Adds `records` to `batch` and has `write` commit it. Both return the commit's ticket.
+    pub(crate) fn append(
+        &self,
+        families: &Families,
+        mut batch: WriteBatch,
+        records: &[Vec<u8>],
+        write: impl FnOnce(WriteBatch) -> Result<u64>,
+    ) -> Result<u64> {
+        // Held over the write, so that a snapshot taken under it has exactly the records up to `newest`.
+        let mut ends = self.ends.lock();
+        let mut newest = ends.newest;
+        for record in records {
+            newest += 1;
+            batch.put_cf(families.handle(self.family), newest.to_be_bytes(), record);
+        }
+        *ends = Ends { newest, ticket: write(batch)?, ..*ends };
+        self.grown.notify_all();
+        Ok(ends.ticket)
+    }
+}

@@ -1,0 +1,91 @@
+//! A RocksDB iterator with a transaction's own writes laid over it.
+
+use std::cmp::Ordering;
+use std::collections::btree_map;
+
+use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions};
+use schema_core::Result;
+
+use crate::engine_error;
+use crate::families::{Db, Families, Family};
+use crate::staged::{Changes, bounds};
+
+/// The lowest key, and the lowest key past the end if there is one.
+pub(crate) type ByteRange = (Vec<u8>, Option<Vec<u8>>);
+
+type StagedKeys<'a> = btree_map::Range<'a, Vec<u8>, Option<Vec<u8>>>;
+
+pub(crate) struct Merged<'a> {
+    stored: DBRawIteratorWithThreadMode<'a, Db>,
+    /// Whether `stored` stands on an entry that has been returned or passed over.
+    spent: bool,
+    reverse: bool,
+    staged: Option<(&'a Changes, StagedKeys<'a>)>,
+}
+
+impl<'a> Merged<'a> {
+    pub(crate) fn new(
+        families: &'a Families,
+        family: Family,
+        mut options: ReadOptions,
+        changes: Option<&'a Changes>,
+        (start, end): ByteRange,
+        reverse: bool,
+    ) -> Self {
+        let staged =
+            changes.map(|changes| (changes, changes.keys.range::<[u8], _>(bounds(&start, end.as_deref()))));
+        // A prefix extractor set through `Tuning` must not cut scans short.
+        options.set_total_order_seek(true);
+        if let Some(end) = end {
+            options.set_iterate_upper_bound(end);
+        }
+        let seek_to = if reverse { None } else { Some(start.clone()) };
+        if reverse {
+            options.set_iterate_lower_bound(start);
+        }
+        let mut stored = families.db().raw_iterator_cf_opt(families.handle(family), options);
+        match seek_to {
+            Some(start) => stored.seek(start),
+            None => stored.seek_to_last(),
+        }
+        Self { stored, spent: false, reverse, staged }
+    }
+
+    /// The next key and its value.
+    #[inline]
+    pub(crate) fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        loop {
+            if std::mem::take(&mut self.spent) {
+                if self.reverse { self.stored.prev() } else { self.stored.next() }
+            }
+            let Some((changes, staged)) = &mut self.staged else { break };
+            let mut after = staged.clone();
+            let next_staged = if self.reverse { after.next_back() } else { after.next() };
+            let order = match (self.stored.key(), next_staged) {
+                (None, None) => break,
+                (Some(_), None) => Ordering::Less,
+                (None, Some(_)) => self.stored.status().map_err(engine_error).map(|()| Ordering::Greater)?,
+                (Some(stored), Some((key, _))) if self.reverse => key[..].cmp(stored),
+                (Some(stored), Some((key, _))) => stored.cmp(key),
+            };
+            if order.is_lt() && !self.stored.key().is_some_and(|key| changes.is_cleared(key)) {
+                break;
+            }
+            self.spent = order.is_le();
+            if order.is_ge() {
+                *staged = after;
+                if let Some((key, Some(value))) = next_staged {
+                    return Ok(Some((key, value)));
+                }
+            }
+        }
+        match self.stored.item() {
+            // An iterator that fails just ends, so its end proves nothing without this.
+            None => self.stored.status().map_err(engine_error).map(|()| None),
+            item => {
+                self.spent = true;
+                Ok(item)
+            }
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads of the database as of one moment, with any staged writes laid over it.
+
+use rocksdb::{ReadOptions, SnapshotWithThreadMode};
+use schema_core::Result;
+use schema_core::backend::{Query, Rows, Source, Visit};
+use schema_core::codec::KeyBuf;
+
+use crate::engine_error;
+use crate::families::{Db, Families, Family};
+use crate::merged::{ByteRange, Merged};
+use crate::secondary::Lease;
+use crate::staged::Staged;
+use crate::stored::Stored;
+
+/// A snapshot of the database.
+pub struct Moment<'a> {
+    pub(crate) families: &'a Families,
+    pub(crate) tables: &'a [Stored],
+    pub(crate) staged: Staged,
+    options: ReadOptions,
+    hold: Hold<'a>,
+}
+
+/// What keeps the moment still.
+pub(crate) enum Hold<'a> {
+    /// No one else can write.
+    Writer,
+    Snapshot(SnapshotWithThreadMode<'a, Db>),
+    /// A secondary instance has no snapshots, but moves only when its holder says so.
+    Secondary(#[allow(dead_code, reason = "held until dropped")] Lease<'a>),
+}
+
+impl Hold<'_> {
+    fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        if let Self::Snapshot(snapshot) = self {
+            options.set_snapshot(snapshot);
+        }
+        options
+    }
+}
+
+impl<'a> Moment<'a> {
+    pub(crate) fn new(families: &'a Families, tables: &'a [Stored], hold: Hold<'a>) -> Self {
+        Self { families, tables, staged: Staged::default(), options: hold.options(), hold }
+    }
+
+    /// What `read` makes of the value of a key.
+    #[inline]
+    pub(crate) fn with_value<R>(
+        &self,
+        family: Family,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<Option<R>> {
+        if let Some(changes) = self.staged.of(family) {
+            match changes.keys.get(key) {
+                Some(value) => return value.as_deref().map(read).transpose(),
+                None if changes.is_cleared(key) => return Ok(None),
+                None => {}
+            }
+        }
+        self.families.with_value(family, key, &self.options, read)
+    }
+
+    pub(crate) fn iterate(&self, family: Family, range: ByteRange) -> Merged<'_> {
+        Merged::new(self.families, family, self.hold.options(), self.staged.of(family), range, false)
+    }
+
+    /// [`Moment::iterate`] over stored rows only, for a pass that should not push hot blocks out of the cache.
+    pub(crate) fn sweep(&self, family: Family, range: ByteRange) -> Merged<'a> {
+        let mut options = self.hold.options();
+        options.fill_cache(false);
+        Merged::new(self.families, family, options, None, range, false)
+    }
+
+    /// Visits the row that an index entry points to.
+    fn follow<V: Visit>(&self, table: &Stored, key: &[u8], visit: &mut V) -> Result<V::Output> {
+        if V::KEYS_ONLY {
+            return table.visit(key, &[], visit);
+        }
+        let row = self.with_value(table.rows, key, |value| table.visit(key, value, visit))?;
+        row.ok_or_else(|| table.corrupt(key, "an index lists it, but it is missing"))
+    }
+}
+
+impl Families {
+    #[inline]
+    pub(crate) fn with_value<R>(
+        &self,
+        family: Family,
+        key: &[u8],
+        options: &ReadOptions,
+        read: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<Option<R>> {
+        let value = self.db().get_pinned_cf_opt(self.handle(family), key, options).map_err(engine_error)?;
+        value.as_deref().map(read).transpose()
+    }
+}
+
+impl Source for Moment<'_> {
+    type Rows<'r>
+        = RocksRows<'r>
+    where
+        Self: 'r;
+
+    #[inline]
+    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+        let table = &self.tables[table];
+        self.with_value(table.rows, key, |value| table.visit(key, value, visit))
+    }
+
+    fn multi_get<V: Visit>(
+        &self,
+        at: usize,
+        keys: &[KeyBuf],
+        visit: &mut V,
+    ) -> Result<Vec<Option<V::Output>>> {
+        let table = &self.tables[at];
+        if self.staged.of(table.rows).is_some() {
+            return keys.iter().map(|key| self.get(at, key, visit)).collect();
+        }
+        let values = self.families.db().batched_multi_get_cf_opt(
+            self.families.handle(table.rows),
+            keys,
+            false,
+            &self.options,
+        );
+        let mut rows = Vec::with_capacity(keys.len());
+        for (key, value) in keys.iter().zip(values) {
+            rows.push(value.map_err(engine_error)?.map(|value| table.visit(key, &value, visit)).transpose()?);
+        }
+        Ok(rows)
+    }
+
+    fn find<V: Visit>(
+        &self,
+        table: usize,
+        index: usize,
+        value: &[u8],
+        visit: &mut V,
+    ) -> Result<Option<V::Output>> {
+        let table = &self.tables[table];
+        self.with_value(table.indexes[index], value, |key| self.follow(table, key, visit))
+    }
+
+    fn rows(&self) -> Result<RocksRows<'_>> {
+        Ok(RocksRows { reading: None, moment: Shared::Borrowed(self) })
+    }
+}
+
+/// A scan in progress.
+pub struct RocksRows<'a> {
+    // Declared first, so that the iterator is dropped before the snapshot that it reads.
+    reading: Option<(Merged<'a>, &'a Stored, bool)>,
+    moment: Shared<'a>,
+}
+
+enum Shared<'a> {
+    Owned(Moment<'a>),
+    Borrowed(&'a Moment<'a>),
+}
+
+impl<'a> Shared<'a> {
+    fn get(&self) -> &Moment<'a> {
+        match self {
+            Self::Owned(moment) => moment,
+            Self::Borrowed(moment) => moment,
+        }
+    }
+}
+
+impl<'a> From<Moment<'a>> for RocksRows<'a> {
+    fn from(moment: Moment<'a>) -> Self {
+        Self { reading: None, moment: Shared::Owned(moment) }
+    }
+}
+
+impl Rows for RocksRows<'_> {
+    fn start(&mut self, query: &Query, _: bool) -> Result<()> {
+        let moment = self.moment.get();
+        let table = &moment.tables[query.table];
+        let family = query.index.map_or(table.rows, |index| table.indexes[index]);
+        let changes =
+            if let Shared::Borrowed(moment) = self.moment { moment.staged.of(family) } else { None };
+        self.reading = query.span.byte_range().map(|range| {
+            let entries =
+                Merged::new(moment.families, family, moment.hold.options(), changes, range, query.reverse);
+            (entries, table, query.index.is_some())
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>> {
+        let Some((entries, table, is_index)) = &mut self.reading else { return Ok(None) };
+        match entries.next()? {
+            None => Ok(None),
+            Some((_, key)) if *is_index => self.moment.get().follow(table, key, visit).map(Some),
+            Some((key, value)) => table.visit(key, value, visit).map(Some),
+        }
+    }
+}

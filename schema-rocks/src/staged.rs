@@ -1,0 +1,81 @@
+//! Writes held in memory until they commit as one batch.
+
+use std::collections::BTreeMap;
+
+use rocksdb::WriteBatch;
+
+use crate::families::{Families, Family};
+
+#[derive(Default)]
+pub(crate) struct Staged {
+    families: BTreeMap<Family, Changes>,
+    /// Encoded log records, which get their positions at commit.
+    pub log: Vec<Vec<u8>>,
+}
+
+/// What has been done to one family. The ranges were cleared before the keys were set.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub keys: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    cleared: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Changes {
+    pub(crate) fn is_cleared(&self, key: &[u8]) -> bool {
+        self.cleared.iter().any(|(start, end)| (&start[..]..end).contains(&key))
+    }
+}
+
+impl Staged {
+    #[inline]
+    pub(crate) fn of(&self, family: Family) -> Option<&Changes> {
+        self.families.get(&family)
+    }
+
+    /// Sets a key, or with `None` deletes it.
+    pub(crate) fn set(&mut self, family: Family, key: impl Into<Vec<u8>>, value: Option<&[u8]>) {
+        self.families.entry(family).or_default().keys.insert(key.into(), value.map(<[u8]>::to_vec));
+    }
+
+    /// Deletes from `start` up to `end`. `stored_end` is above every stored key in that range, if there are any.
+    pub(crate) fn clear(
+        &mut self,
+        family: Family,
+        start: Vec<u8>,
+        end: Option<&[u8]>,
+        stored_end: Option<Vec<u8>>,
+    ) {
+        let changes = self.families.entry(family).or_default();
+        let doomed: Vec<_> =
+            changes.keys.range::<[u8], _>(bounds(&start, end)).map(|(key, _)| key.clone()).collect();
+        for key in doomed {
+            changes.keys.remove(&key);
+        }
+        changes.cleared.extend(stored_end.filter(|end| start < *end).map(|end| (start, end)));
+    }
+
+    pub(crate) fn to_batch(&self, families: &Families) -> WriteBatch {
+        let mut batch = WriteBatch::default();
+        for (family, changes) in &self.families {
+            let family = families.handle(*family);
+            for (start, end) in &changes.cleared {
+                batch.delete_range_cf(family, start, end);
+            }
+            for (key, value) in &changes.keys {
+                match value {
+                    Some(value) => batch.put_cf(family, key, value),
+                    None => batch.delete_cf(family, key),
+                }
+            }
+        }
+        batch
+    }
+}
+
+pub(crate) fn bounds<'k>(
+    start: &'k [u8],
+    end: Option<&'k [u8]>,
+) -> impl std::ops::RangeBounds<[u8]> + use<'k> {
+    use std::ops::Bound;
+    (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))
+}
