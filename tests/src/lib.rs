@@ -1,1 +1,4 @@
-//! x
+//! What the test suites, examples and benchmarks share.
+
+#[cfg(doctest)]
+mod manual;

@@ -10,7 +10,10 @@ pub fn catalog(catalog: &Catalog) -> TokenStream {
     let Catalog { core, attrs, vis, ident, tables, mistakes } = catalog;
     let mistakes = mistakes.as_ref().map(syn::Error::to_compile_error);
     let count = tables.len();
-    let doc = attrs.iter().all(|attr| !attr.path().is_ident("doc")).then(|| quote!(#[doc = "The tables of one database."]));
+    let doc = attrs
+        .iter()
+        .all(|attr| !attr.path().is_ident("doc"))
+        .then(|| quote!(#[doc = "The tables of one database."]));
     let each = tables.iter().enumerate().map(|(at, table)| {
         let report = quote_spanned!(table.span()=> ::core::panic!("{}", __message.text()));
         let message = syn::Ident::new("__message", table.span());

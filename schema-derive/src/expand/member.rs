@@ -62,7 +62,12 @@ impl Member<'_> {
     }
 
     /// An expression for the field's value. `native` reads a `Field`, `text` a `&str` and `bytes` a `&[u8]`.
-    pub(super) fn decode(&self, native: &TokenStream, text: &TokenStream, bytes: &TokenStream) -> TokenStream {
+    pub(super) fn decode(
+        &self,
+        native: &TokenStream,
+        text: &TokenStream,
+        bytes: &TokenStream,
+    ) -> TokenStream {
         let ty = &self.field.ty;
         match &self.codec {
             Codec::Field => quote!(#native?),

@@ -19,11 +19,17 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
     let ident = &nested.input.ident;
     let (Parts { form, shape, encode, decode }, members) = match &nested.body {
         Body::Struct(members) => (of_struct(members), members.iter().collect::<Vec<_>>()),
-        Body::Enum(variants) => (of_enum(variants), variants.iter().flat_map(|variant| &variant.members).collect()),
+        Body::Enum(variants) => {
+            (of_enum(variants), variants.iter().flat_map(|variant| &variant.members).collect())
+        }
     };
     let mut generics = nested.input.generics.clone();
     if !generics.params.is_empty() {
-        for ty in members.iter().filter(|member| matches!(member.codec, Codec::Field)).map(|member| &member.field.ty) {
+        for ty in members
+            .iter()
+            .filter(|member| matches!(member.codec, Codec::Field))
+            .map(|member| &member.field.ty)
+        {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: __core::Field));
         }
     }
@@ -108,7 +114,8 @@ fn encode_arm(path: &TokenStream, first: &TokenStream, members: &[Member<'_>]) -
 }
 
 fn construct(path: &TokenStream, members: &[Member<'_>]) -> TokenStream {
-    let (names, reads) = (members.iter().map(|member| &member.access), members.iter().map(Member::decode_nested));
+    let (names, reads) =
+        (members.iter().map(|member| &member.access), members.iter().map(Member::decode_nested));
     quote!(#path { #(#names: #reads),* })
 }
 
@@ -121,7 +128,10 @@ fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
             Member { codec: Codec::With(_), .. } => quote!(by_ref),
             Member { codec: Codec::Field, field: syn::Field { ty, .. }, .. } => {
                 // The unused lifetime puts off the check, so that a newtype with no order still compiles.
-                generics.make_where_clause().predicates.push(parse_quote!(for<'__x> #ty: __core::key::KeyPart));
+                generics
+                    .make_where_clause()
+                    .predicates
+                    .push(parse_quote!(for<'__x> #ty: __core::key::KeyPart));
                 if is_copied(ty) { quote!(by_value) } else { quote!(by_ref) }
             }
             _ => return None,

@@ -75,7 +75,8 @@ fn checks(table: &Table<'_>) -> TokenStream {
         }
         if table.raw {
             let is_last = at + 1 == table.key_len || at + 1 == table.members.len();
-            checks.extend(quote_spanned!(member.span()=> const _: () = __p::check_raw_field(#form, #is_last);));
+            checks
+                .extend(quote_spanned!(member.span()=> const _: () = __p::check_raw_field(#form, #is_last);));
         }
     }
     // Evaluating the forms is what finds recursion and nesting that is too deep.

@@ -83,7 +83,11 @@ pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
     });
     let copies = table.members.iter().map(|member| {
         let name = &member.access;
-        if is_borrowed(member) { quote!(#name: __p::Borrowed::into_owned(__view.#name)) } else { quote!(#name: __view.#name) }
+        if is_borrowed(member) {
+            quote!(#name: __p::Borrowed::into_owned(__view.#name))
+        } else {
+            quote!(#name: __view.#name)
+        }
     });
     let owned = if borrows(table) { quote!(Self { #(#copies),* }) } else { quote!(__view) };
     quote! {
@@ -111,11 +115,15 @@ fn is_borrowed(member: &Member<'_>) -> bool {
 fn borrowed(member: &Member<'_>, private: &TokenStream) -> Option<TokenStream> {
     let slice = |ty| match last_segment(ty)? {
         (name, None) if name == "String" => Some(quote!(&'a #private::str)),
-        (name, Some(item)) if name == "Vec" && last_segment(item)?.0 == "u8" => Some(quote!(&'a [#private::u8])),
+        (name, Some(item)) if name == "Vec" && last_segment(item)?.0 == "u8" => {
+            Some(quote!(&'a [#private::u8]))
+        }
         _ => None,
     };
     match (&member.codec, last_segment(&member.field.ty)?) {
-        (Codec::Field, (name, Some(inner))) if name == "Option" => slice(inner).map(|inner| quote!(#private::Option<#inner>)),
+        (Codec::Field, (name, Some(inner))) if name == "Option" => {
+            slice(inner).map(|inner| quote!(#private::Option<#inner>))
+        }
         (Codec::Field, _) => slice(&member.field.ty),
         _ => None,
     }

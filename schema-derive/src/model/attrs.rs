@@ -18,7 +18,8 @@ pub(super) fn each(
         errors.check(attr.parse_nested_meta(|meta| {
             let name = meta.path.to_token_stream().to_string();
             if !allowed.contains(&name.as_str()) {
-                return Err(meta.error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))));
+                return Err(meta
+                    .error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))));
             }
             // `index(...)` and `unique(...)` declare another index each time.
             if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
@@ -77,7 +78,10 @@ pub(super) fn check_family_name(name: &LitStr, errors: &mut Errors) {
     let text = name.value();
     if text.starts_with('_') || text.to_ascii_lowercase().starts_with("sqlite_") || text.contains('@') {
         let rule = "names that start with `_` or `sqlite_`, or contain `@`, belong to the store";
-        errors.add(name, format!("the name \"{text}\" is reserved: {rule}; choose another with `name = \"...\"`"));
+        errors.add(
+            name,
+            format!("the name \"{text}\" is reserved: {rule}; choose another with `name = \"...\"`"),
+        );
     }
 }
 
@@ -85,6 +89,9 @@ pub(super) fn check_family_name(name: &LitStr, errors: &mut Errors) {
 pub(super) fn check_distinct<'a>(what: &str, names: impl Iterator<Item = &'a LitStr>, errors: &mut Errors) {
     let mut seen = std::collections::HashSet::new();
     for name in names.filter(|name| !seen.insert(name.value().to_ascii_lowercase())) {
-        errors.add(name, format!("two {what} are stored as \"{}\" (case is ignored); rename one", name.value()));
+        errors.add(
+            name,
+            format!("two {what} are stored as \"{}\" (case is ignored); rename one", name.value()),
+        );
     }
 }

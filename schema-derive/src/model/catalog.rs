@@ -25,7 +25,8 @@ impl Parse for Catalog {
         let (attrs, vis, ident) = (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
         let listed;
         syn::braced!(listed in input);
-        let (mut tables, mut seen, mut errors) = (Vec::new(), std::collections::HashSet::new(), Errors::default());
+        let (mut tables, mut seen, mut errors) =
+            (Vec::new(), std::collections::HashSet::new(), Errors::default());
         for table in listed.parse_terminated(Type::parse, Token![,])? {
             let spelled = table.to_token_stream().to_string().replace(' ', "");
             if seen.insert(spelled.clone()) {

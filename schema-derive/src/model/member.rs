@@ -40,13 +40,24 @@ pub struct Member<'a> {
 
 impl<'a> Member<'a> {
     /// Parses the fields of the type `owner`.
-    pub(super) fn parse_all(fields: &'a Fields, owner: &Ident, allowed: &[&str], errors: &mut Errors) -> Vec<Self> {
-        let members: Vec<_> =
-            fields.iter().zip(fields.members()).map(|(field, access)| Self::parse(field, access, allowed, errors)).collect();
+    pub(super) fn parse_all(
+        fields: &'a Fields,
+        owner: &Ident,
+        allowed: &[&str],
+        errors: &mut Errors,
+    ) -> Vec<Self> {
+        let members: Vec<_> = fields
+            .iter()
+            .zip(fields.members())
+            .map(|(field, access)| Self::parse(field, access, allowed, errors))
+            .collect();
         attrs::check_distinct("fields", members.iter().map(|member| &member.name), errors);
         for member in members.iter().filter(|member| matches!(member.codec, Codec::Field)) {
             if mentions(member.field.ty.to_token_stream(), owner) {
-                errors.add(&member.field.ty, "a recursive type has no fixed shape; mark this field `#[schema(json)]`");
+                errors.add(
+                    &member.field.ty,
+                    "a recursive type has no fixed shape; mark this field `#[schema(json)]`",
+                );
             }
         }
         members
@@ -58,7 +69,18 @@ impl<'a> Member<'a> {
             syn::Member::Unnamed(index) => LitStr::new(&index.index.to_string(), field.span()),
         };
         let (codec, since, default) = (Codec::Field, None, None);
-        let mut member = Self { field, access, name, codec, since, default, key: None, index: None, unique: None, private: None };
+        let mut member = Self {
+            field,
+            access,
+            name,
+            codec,
+            since,
+            default,
+            key: None,
+            index: None,
+            unique: None,
+            private: None,
+        };
         attrs::each(&field.attrs, allowed, errors, |name, meta| {
             let flag = Some(meta.path.clone());
             match name {
@@ -73,7 +95,9 @@ impl<'a> Member<'a> {
                     member.default = Some((meta.path.span(), value));
                 }
                 _ if !matches!(member.codec, Codec::Field) => {
-                    return Err(meta.error("a field has one codec; keep only one of `json`, `postcard` and `with`"));
+                    return Err(
+                        meta.error("a field has one codec; keep only one of `json`, `postcard` and `with`")
+                    );
                 }
                 "json" => member.codec = Codec::Json,
                 "postcard" => member.codec = Codec::Postcard,

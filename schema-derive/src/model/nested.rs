@@ -32,9 +32,12 @@ impl<'a> Nested<'a> {
             errors.add(lifetime, "a stored value owns its data; remove the lifetime");
         }
         let body = match &input.data {
-            Data::Struct(data) if !data.fields.is_empty() => Body::Struct(members(&data.fields, input, &mut errors)),
+            Data::Struct(data) if !data.fields.is_empty() => {
+                Body::Struct(members(&data.fields, input, &mut errors))
+            }
             Data::Enum(data) if !data.variants.is_empty() => {
-                let variants: Vec<_> = data.variants.iter().map(|variant| Variant::parse(variant, input, &mut errors)).collect();
+                let variants: Vec<_> =
+                    data.variants.iter().map(|variant| Variant::parse(variant, input, &mut errors)).collect();
                 attrs::check_distinct("variants", variants.iter().map(|variant| &variant.name), &mut errors);
                 Body::Enum(variants)
             }

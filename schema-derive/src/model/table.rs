@@ -39,11 +39,15 @@ pub struct Index {
 impl<'a> Table<'a> {
     pub fn parse(input: &'a DeriveInput) -> Result<Self> {
         let Data::Struct(syn::DataStruct { fields: fields @ Fields::Named(_), .. }) = &input.data else {
-            let message = "a table is a struct with named fields; for a type stored inside a row, derive `Field`";
+            let message =
+                "a table is a struct with named fields; for a type stored inside a row, derive `Field`";
             return Err(Error::new_spanned(&input.ident, message));
         };
         if !input.generics.params.is_empty() {
-            return Err(Error::new_spanned(&input.generics, "a table has one stored shape; remove the generic parameters"));
+            return Err(Error::new_spanned(
+                &input.generics,
+                "a table has one stored shape; remove the generic parameters",
+            ));
         }
         let mut errors = Errors::default();
         let mut members = Member::parse_all(fields, &input.ident, OF_TABLE, &mut errors);
@@ -91,12 +95,17 @@ impl<'a> Table<'a> {
             if let (Some(index), Some(_)) = (&member.index, &member.unique) {
                 errors.add(index, "`unique` is already an index; remove `index`");
             }
-            let (Some(flag), Some(ident)) = (member.unique.as_ref().or(member.index.as_ref()), &member.field.ident) else {
+            let (Some(flag), Some(ident)) =
+                (member.unique.as_ref().or(member.index.as_ref()), &member.field.ident)
+            else {
                 continue;
             };
             indexes.push(Index {
                 name: LitStr::new(&format!("{}_by_{}", self.name.value(), member.name.value()), flag.span()),
-                handle: Ident::new(&format!("BY_{}", ident.unraw().to_string().to_shouty_snake_case()), Span::call_site()),
+                handle: Ident::new(
+                    &format!("BY_{}", ident.unraw().to_string().to_shouty_snake_case()),
+                    Span::call_site(),
+                ),
                 unique: member.unique.is_some(),
                 members: vec![at],
             });
@@ -129,10 +138,20 @@ impl<'a> Table<'a> {
         }
         for member in &self.members {
             match (&member.since, &member.default) {
-                (Some((_, at)), _) if self.raw => errors.add(at, "`raw` rows carry no version; use `from = OldType` instead of `since`"),
-                (Some((1, at)), _) => errors.add(at, "every row has the fields of version 1; remove `since` and `default`"),
+                (Some((_, at)), _) if self.raw => {
+                    errors.add(at, "`raw` rows carry no version; use `from = OldType` instead of `since`")
+                }
+                (Some((1, at)), _) => {
+                    errors.add(at, "every row has the fields of version 1; remove `since` and `default`")
+                }
                 (Some((since, at)), _) if *since > self.version => {
-                    errors.add(at, format!("the table is at version {}; add `version = {since}` to the struct", self.version));
+                    errors.add(
+                        at,
+                        format!(
+                            "the table is at version {}; add `version = {since}` to the struct",
+                            self.version
+                        ),
+                    );
                 }
                 (None, Some((at, _))) if member.private.is_none() => {
                     let message = "`default` is for rows older than the field; add `since = N`, the version that added it";
@@ -146,7 +165,10 @@ impl<'a> Table<'a> {
     fn check_indexes(&self, errors: &mut Errors) {
         for (at, index) in self.indexes.iter().enumerate() {
             if self.indexes[..at].iter().any(|earlier| earlier.handle == index.handle) {
-                errors.add(&index.name, format!("two indexes have the handle `{}`; give this one another name", index.handle));
+                errors.add(
+                    &index.name,
+                    format!("two indexes have the handle `{}`; give this one another name", index.handle),
+                );
             }
         }
         for (at, member) in self.members.iter().enumerate().skip(self.key_len) {
@@ -180,19 +202,27 @@ impl Index {
                 return Err(part.error(USAGE));
             }
             part.parse_nested_meta(|field| {
-                let found = all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
+                let found =
+                    all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
                 match found {
-                    None => return Err(field.error("the struct has no such field; use the field's Rust name")),
-                    Some(at) if members.contains(&at) => return Err(field.error("this field is listed twice; remove one")),
-                    Some(_) if members.len() == MAX_PARTS => return Err(field.error("an index has at most 8 fields")),
+                    None => {
+                        return Err(field.error("the struct has no such field; use the field's Rust name"));
+                    }
+                    Some(at) if members.contains(&at) => {
+                        return Err(field.error("this field is listed twice; remove one"));
+                    }
+                    Some(_) if members.len() == MAX_PARTS => {
+                        return Err(field.error("an index has at most 8 fields"));
+                    }
                     Some(at) => members.push(at),
                 }
                 Ok(())
             })
         })?;
         let name = name.filter(|_| !members.is_empty()).ok_or_else(|| meta.error(USAGE))?;
-        let handle = syn::parse_str(&name.value().to_shouty_snake_case())
-            .map_err(|_| Error::new_spanned(&name, "the name in capitals is the index's handle; start it with a letter"))?;
+        let handle = syn::parse_str(&name.value().to_shouty_snake_case()).map_err(|_| {
+            Error::new_spanned(&name, "the name in capitals is the index's handle; start it with a letter")
+        })?;
         Ok(Self { name, handle, unique, members })
     }
 }

@@ -1,0 +1,108 @@
+//! Turning capture on and off, and out of a migration's way.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+use schema_core::changes::no_log;
+use schema_core::{Error, Result};
+
+use super::filter::{Filter, Selection};
+use super::source::Report;
+use super::{install, introspect};
+use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
+
+/// Starts capturing a file's changes, in one transaction. If it already captures just that, nothing is written.
+/// The journal mode is left alone.
+pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
+    let connection = connect_to_write(path.as_ref())?;
+    let stored = Filter::load(&connection)?;
+    let filter = stored.clone().unwrap_or_default().with(selection, &connection)?;
+    for (table, column) in &filter.excluded {
+        let shape = introspect::shape(&connection, table)?;
+        if let Some(key) = column
+            .as_ref()
+            .filter(|key| shape.key.iter().any(|part| shape.columns[part.column].name == **key))
+        {
+            return Err(Error::Invalid(format!(
+                "`{table}.{key}` is part of the key, which every change needs; exclude the whole table instead"
+            )));
+        }
+    }
+    if stored.as_ref() != Some(&filter) || install::has_drifted(&connection)? {
+        refuse_if_migrating(path.as_ref())?;
+        install::change_schema(&connection, &[], || filter.save(&connection))?;
+    }
+    Ok(install::sources(&connection, &filter)?.1)
+}
+
+/// Removes everything that capture added to a file, changes not yet delivered included.
+pub fn disable(path: impl AsRef<Path>) -> Result<()> {
+    let connection = connect_to_write(path.as_ref())?;
+    connection.writing(|| install::uninstall(&connection))
+}
+
+/// What a file captures, or would capture with no filter if capture is off; and whether it is on. Only reads.
+pub fn inspect(path: impl AsRef<Path>) -> Result<(Report, bool)> {
+    let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
+    connection.reading(|| {
+        let stored = Filter::load(&connection)?;
+        let filter =
+            stored.clone().map_or_else(|| Filter::default().with(&Selection::default(), &connection), Ok)?;
+        Ok((install::sources(&connection, &filter)?.1, stored.is_some()))
+    })
+}
+
+pub(super) fn connect_to_write(path: &Path) -> Result<Connection> {
+    let connection = sql::connect(path, Mode::Write, BUSY_TIMEOUT)?;
+    if connection.is_readonly(rusqlite::MAIN_DB).unwrap_or_default() {
+        return Err(Error::open(
+            path,
+            "it is read-only for this user; give the user write access to it and its folder",
+        ));
+    }
+    Ok(connection)
+}
+
+/// Keeps the triggers out of a file while another program changes its schema. They would fail `DROP COLUMN`.
+///
+/// If this is dropped unfinished, or its process is killed, the next reader of the log puts them back.
+pub struct Migration {
+    connection: Connection,
+    _lock: File,
+}
+
+impl Migration {
+    /// Drops the triggers, and keeps readers of the log from healing the file.
+    pub fn begin(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, connection) = (path.as_ref(), connect_to_write(path.as_ref())?);
+        Filter::load(&connection)?.ok_or_else(no_log)?;
+        refuse_if_migrating(path)?;
+        let lock = lock_path(path).and_then(File::create).and_then(|lock| lock.lock().map(|()| lock));
+        let lock = lock.map_err(|error| Error::open(path, error))?;
+        connection.writing(|| install::drop_triggers(&connection))?;
+        Ok(Self { connection, _lock: lock })
+    }
+
+    /// Makes triggers for the new schema. Readers snapshot every table, since writes went unseen.
+    pub fn finish(self) -> Result<Report> {
+        install::change_schema(&self.connection, &[], || Ok(()))?;
+        Ok(install::sources(&self.connection, &Filter::load(&self.connection)?.ok_or_else(no_log)?)?.1)
+    }
+}
+
+/// A file of its own, since closing any handle to the database would drop SQLite's locks on it.
+fn lock_path(path: &Path) -> std::io::Result<PathBuf> {
+    let mut name = std::fs::canonicalize(path)?.into_os_string();
+    name.push("-migrate");
+    Ok(name.into())
+}
+
+pub(super) fn refuse_if_migrating(path: &Path) -> Result<()> {
+    match lock_path(path).and_then(File::open).map(|lock| lock.try_lock_shared()) {
+        Ok(Err(TryLockError::WouldBlock)) => {
+            Err(Error::Busy("`schema-cdc migrate` is changing its schema".into()))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,141 @@
+//! The SQL expressions in a schema, made safe to repeat inside a trigger. SQLite reports them only as text.
+
+use schema_core::Cell;
+
+use super::introspect::Shape;
+
+/// An expression over a table's columns, with no comments and no table names in it.
+pub(super) struct Expression {
+    pub sql: String,
+    /// The columns that it reads.
+    pub columns: Vec<usize>,
+}
+
+/// The terms of a `CREATE INDEX` statement, and its `WHERE` clause.
+pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Expression>) {
+    let tokens = tokens(sql);
+    let mut rest = tokens.iter().copied().skip_while(|token| *token != "(").skip(1);
+    let (mut terms, mut term, mut depth) = (Vec::new(), Vec::new(), 0);
+    for token in rest.by_ref() {
+        if depth == 0 && matches!(token, "," | ")") {
+            trim(&mut term);
+            if term.len() > 1 && term.last().is_some_and(|last| is_one_of(last, &["ASC", "DESC"])) {
+                term.pop();
+            }
+            terms.push(expression(&std::mem::take(&mut term), table));
+            if token == ")" {
+                break;
+            }
+        } else {
+            depth += i32::from(token == "(") - i32::from(token == ")");
+            term.push(token);
+        }
+    }
+    let mut condition = rest.skip_while(|token| !is_one_of(token, &["WHERE"]));
+    (
+        terms,
+        condition
+            .next()
+            .map(|_| expression(&condition.filter(|token| *token != ";").collect::<Vec<_>>(), table)),
+    )
+}
+
+/// A column's default as an expression. There, a lone name is a string.
+pub(super) fn of_default(sql: &str) -> String {
+    const KEYWORDS: [&str; 6] =
+        ["NULL", "TRUE", "FALSE", "CURRENT_TIME", "CURRENT_DATE", "CURRENT_TIMESTAMP"];
+    match tokens(sql)[..] {
+        [token]
+            if !is_one_of(token, &KEYWORDS)
+                && let Some(name) = name(token) =>
+        {
+            Cell::from(&name[..]).to_string()
+        }
+        ref tokens => format!("({})", tokens.concat()),
+    }
+}
+
+fn expression(tokens: &[&str], table: &Shape) -> Expression {
+    let (mut kept, mut columns) = (Vec::<String>::new(), Vec::new());
+    for &token in tokens {
+        let last = kept.iter().rposition(|kept| kept != " ");
+        if token == "."
+            && last.is_some_and(|last| {
+                !kept[last].starts_with(|first: char| first.is_ascii_digit())
+                    && is_qualifier(&kept[last], table)
+            })
+        {
+            kept.truncate(last.unwrap_or_default());
+            continue;
+        }
+        let name = name(token);
+        let column = name
+            .as_ref()
+            .and_then(|name| table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)));
+        columns.extend(column.filter(|column| !columns.contains(column)));
+        kept.push(match name {
+            // A schema may hold strings in double quotes, which a writer's connection may refuse in a trigger.
+            Some(name) if token.starts_with('"') && column.is_none() && !is_qualifier(token, table) => {
+                Cell::from(&name[..]).to_string()
+            }
+            _ => token.into(),
+        });
+    }
+    Expression { sql: format!("({})", kept.concat().trim()), columns }
+}
+
+fn is_qualifier(token: &str, table: &Shape) -> bool {
+    name(token).is_some_and(|name| is_one_of(&name, &[&table.name, "main"]))
+}
+
+/// The name that a token stands for, if it is one.
+fn name(token: &str) -> Option<String> {
+    let inside = || token.get(1..token.len() - 1);
+    match token.chars().next()? {
+        '"' => Some(inside()?.replace("\"\"", "\"")),
+        '`' => Some(inside()?.replace("``", "`")),
+        '[' => inside().map(String::from),
+        first if is_word(first) && !first.is_ascii_digit() => Some(token.into()),
+        _ => None,
+    }
+}
+
+fn is_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '$') || !letter.is_ascii()
+}
+
+fn is_one_of(token: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(token))
+}
+
+fn trim(tokens: &mut Vec<&str>) {
+    while tokens.last() == Some(&" ") {
+        tokens.pop();
+    }
+}
+
+/// Splits SQL into words, quoted text and single marks. Comments and white space become single spaces.
+fn tokens(mut sql: &str) -> Vec<&str> {
+    let mut tokens = Vec::new();
+    while let Some(first) = sql.chars().next() {
+        let through =
+            |from: usize, end: &str| sql[from..].find(end).map_or(sql.len(), |at| from + at + end.len());
+        let (len, is_space) = match first {
+            '-' if sql.starts_with("--") => (through(2, "\n"), true),
+            '/' if sql.starts_with("/*") => (through(2, "*/"), true),
+            '[' => (through(1, "]"), false),
+            '\'' | '"' | '`' => {
+                let mut len = through(1, &sql[..1]);
+                while sql[len..].starts_with(first) {
+                    len = through(len + 1, &sql[..1]);
+                }
+                (len, false)
+            }
+            _ if is_word(first) => (sql.find(|letter| !is_word(letter)).unwrap_or(sql.len()), false),
+            _ => (1, first.is_ascii_whitespace()),
+        };
+        tokens.push(if is_space { " " } else { &sql[..len] });
+        sql = &sql[len..];
+    }
+    tokens
+}

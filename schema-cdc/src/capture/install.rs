@@ -1,0 +1,135 @@
+//! Putting the outbox and the triggers in a file, and keeping them in step with its schema.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::backend::to_json;
+use schema_core::changes::Layout;
+use schema_core::{Error, Result};
+
+use super::filter::{self, Filter};
+use super::source::{self, Report, Source};
+use super::{introspect, outbox, triggers};
+use crate::sql::{Queries, quote};
+
+/// The tables that are useless without each other.
+const TABLES: [&str; 3] = ["_cdc_log", "_cdc_images", "_cdc_state"];
+
+pub(crate) fn is_enabled(connection: &Connection) -> Result<bool> {
+    connection.has(filter::VIEW)
+}
+
+/// Turns capture on for the tables marked `cdc`, unless it is on already.
+pub(crate) fn enable_declared(connection: &Connection) -> Result<()> {
+    if is_enabled(connection)? { Ok(()) } else { Filter::default().save(connection) }
+}
+
+pub(super) fn schema_version(connection: &Connection) -> Result<i64> {
+    Ok(connection.first("PRAGMA schema_version", [])?.unwrap_or_default())
+}
+
+fn is_whole(connection: &Connection) -> Result<bool> {
+    for table in TABLES {
+        if !connection.has(table)? {
+            return Ok(false);
+        }
+    }
+    Ok(connection.first::<bool>("SELECT 1 FROM _cdc_log LIMIT 1", [])?.is_some())
+}
+
+/// Whether someone else changed the schema. Intact triggers prove nothing: one may have been dropped and made
+/// again, and `VACUUM` renumbers rowids.
+pub(crate) fn has_drifted(connection: &Connection) -> Result<bool> {
+    if !is_enabled(connection)? {
+        return Ok(false);
+    }
+    Ok(!is_whole(connection)?
+        || connection.first("SELECT schema_version FROM _cdc_state", [])?
+            != Some(schema_version(connection)?))
+}
+
+/// Runs `change` with the triggers out of its way, and makes them anew in the same transaction. Readers
+/// snapshot the `touched` tables and those whose image changed; all tables, if the schema had drifted.
+pub(crate) fn change_schema(
+    connection: &Connection,
+    touched: &[String],
+    change: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    connection.writing(|| {
+        let drifted = has_drifted(connection)?;
+        drop_triggers(connection)?;
+        change()?;
+        let Some(filter) = Filter::load(connection)? else { return Ok(()) };
+        install(connection, &filter, |table| drifted || touched.iter().any(|touched| touched == table))
+    })
+}
+
+pub(super) fn drop_triggers(connection: &Connection) -> Result<()> {
+    let ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1";
+    let names = connection.all(ours, [triggers::PREFIX], |row| row.get::<_, String>(0))?;
+    names.iter().try_for_each(|name| connection.script(&format!("DROP TRIGGER {}", quote(name))))
+}
+
+pub(super) fn uninstall(connection: &Connection) -> Result<()> {
+    drop_triggers(connection)?;
+    drop_tables(connection)?;
+    connection.script(&format!("DROP TABLE IF EXISTS _cdc_cursors; DROP VIEW IF EXISTS {}", filter::VIEW))
+}
+
+fn drop_tables(connection: &Connection) -> Result<()> {
+    TABLES.iter().try_for_each(|table| connection.script(&format!("DROP TABLE IF EXISTS {table}")))
+}
+
+/// The tables that the filter captures, given those that it has captured so far.
+pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<Source>, Report)> {
+    source::select(connection, filter, &current_layouts(connection)?)
+}
+
+fn current_layouts(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
+    let images = if connection.has("_cdc_images")? {
+        outbox::images(connection)?
+    } else {
+        std::collections::HashMap::new()
+    };
+    Ok(images.into_values().filter(|(_, is_current)| *is_current).map(|(image, _)| image.layout).collect())
+}
+
+fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&str) -> bool) -> Result<()> {
+    let (sources, _) = sources(connection, filter)?;
+    if !is_whole(connection)? {
+        drop_tables(connection)?;
+        outbox::create(connection)?;
+        connection.script(
+            "CREATE TABLE _cdc_images (id INTEGER PRIMARY KEY, image TEXT NOT NULL, is_current INTEGER NOT NULL);
+             CREATE TABLE _cdc_state (schema_version INTEGER); INSERT INTO _cdc_state VALUES (NULL)",
+        )?;
+    }
+    connection.script("CREATE TABLE IF NOT EXISTS _cdc_cursors (name TEXT PRIMARY KEY, bookmark TEXT NOT NULL) WITHOUT ROWID")?;
+    let (images, mut gone) = (outbox::images(connection)?, current_layouts(connection)?);
+    connection.run("UPDATE _cdc_images SET is_current = 0", [])?;
+    for source in &sources {
+        let (table, known) =
+            (&source.shape.name, images.iter().find(|(_, (image, _))| *image == source.image));
+        connection.run(
+            "REPLACE INTO _cdc_images VALUES (?, ?, 1)",
+            (known.map(|(id, _)| id), to_json(&source.image)),
+        )?;
+        // A write that needs the application's own functions cannot be compiled here, with or without triggers.
+        let could_write = introspect::try_writes(connection, table).is_ok();
+        let created = connection.script(&triggers::create(source, connection.last_insert_rowid()));
+        created
+            .and_then(|()| if could_write { introspect::try_writes(connection, table) } else { Ok(()) })
+            .map_err(|error| {
+            Error::Invalid(format!(
+                "triggers would break writes to `{table}` ({error}); pass over it with `enable --exclude`"
+            ))
+        })?;
+        if may_have_missed(table) || known.is_none_or(|(_, (_, was_current))| !was_current) {
+            outbox::mark(connection, Some(table))?;
+        }
+        gone.retain(|layout| layout.table != *table);
+    }
+    gone.sort_by(|a, b| a.table.cmp(&b.table));
+    gone.iter().try_for_each(|layout| outbox::mark(connection, Some(&layout.table)))?;
+    connection.run("UPDATE _cdc_state SET schema_version = ?", [schema_version(connection)?]).map(drop)
+}

@@ -1,0 +1,22 @@
+//! Capturing the changes of any SQLite file with triggers.
+//!
+//! [`enable`] installs triggers that copy each changed row into an outbox table, whichever program writes
+//! it. [`Capture`] reads that outbox as a [`Log`](schema_core::changes::Log).
+
+mod control;
+mod expression;
+mod filter;
+pub(crate) mod install;
+pub(crate) mod introspect;
+mod log;
+mod outbox;
+mod settle;
+mod snapshot;
+mod source;
+mod triggers;
+
+pub use control::{Migration, disable, enable, inspect};
+pub use filter::Selection;
+pub use log::Capture;
+pub(crate) use log::Host;
+pub use source::Report;

@@ -1,0 +1,132 @@
+//! The outbox table: its format, and reading it.
+//!
+//! Values are copied into untyped columns, so they keep their class and bytes, and nothing can fail the
+//! application's write. A record wider than a row starts in rows with no tag and ends in the tagged one.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Row};
+use schema_core::backend::from_json;
+use schema_core::changes::Anchor;
+use schema_core::{Cell, CellRef, Error, Result};
+
+use super::source::Image;
+use crate::sql::{self, OrFail, Queries, join};
+
+/// The number of value columns.
+pub(super) const WIDTH: usize = 16;
+/// The position of the first value column.
+const VALUES: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A random number, then the table that readers must snapshot, if any.
+    Marker = 0,
+    /// The row.
+    Insert = 1,
+    /// The row before, then after.
+    Update = 2,
+    /// The row before.
+    Delete = 3,
+    /// A row that a write was about to collide with.
+    Note = 4,
+}
+
+impl Kind {
+    pub(super) fn tag(self, image: i64) -> i64 {
+        image * 8 + self as i64
+    }
+}
+
+pub(super) struct Record {
+    pub position: u64,
+    pub kind: Kind,
+    /// The number of the table's [`Image`].
+    pub image: i64,
+    pub time_ms: i64,
+    pub values: Vec<Cell>,
+}
+
+/// The newest row is never pruned, so positions are never reused and `AUTOINCREMENT` is not needed.
+pub(super) fn create(connection: &Connection) -> Result<()> {
+    let values = join(0..WIDTH, ", ", |at| format!("v{at}"));
+    connection.script(&format!("CREATE TABLE _cdc_log (seq INTEGER PRIMARY KEY, tag, day, {values})"))?;
+    mark(connection, None)
+}
+
+pub(super) fn mark(connection: &Connection, table: Option<&str>) -> Result<()> {
+    connection
+        .run("INSERT INTO _cdc_log (tag, day, v0, v1) VALUES (0, julianday('now'), random(), ?)", [table])
+        .map(drop)
+}
+
+/// Every image that a record can have, and whether a table is captured with it now.
+pub(super) fn images(connection: &Connection) -> Result<HashMap<i64, (Image, bool)>> {
+    let stored = connection.all::<(i64, String, bool)>(
+        "SELECT id, image, is_current FROM _cdc_images",
+        [],
+        |row| row.try_into(),
+    )?;
+    stored
+        .into_iter()
+        .map(|(id, text, is_current)| Ok((id, (from_json("_cdc_images", text)?, is_current))))
+        .collect()
+}
+
+pub(super) fn head(connection: &Connection) -> Result<Anchor> {
+    let newest = connection.all("SELECT * FROM _cdc_log ORDER BY seq DESC LIMIT 1", [], anchor)?.pop();
+    newest.ok_or_else(|| Error::Busy("the outbox was just emptied".into()))
+}
+
+pub(super) fn anchor_at(connection: &Connection, position: u64) -> Result<Option<Anchor>> {
+    Ok(connection.all("SELECT * FROM _cdc_log WHERE seq = ?", [position.cast_signed()], anchor)?.pop())
+}
+
+fn anchor(row: &Row<'_>) -> rusqlite::Result<Anchor> {
+    let fingerprint = schema_core::changes::hash_cells(&sql::cells(row, 1..VALUES + WIDTH));
+    Ok(Anchor { position: row.get::<_, i64>(0)?.cast_unsigned(), fingerprint })
+}
+
+/// Hands each record after `position` to `take`, until that returns `false`.
+pub(super) fn read(
+    connection: &Connection,
+    images: &HashMap<i64, (Image, bool)>,
+    position: u64,
+    mut take: impl FnMut(Record) -> bool,
+) -> Result<()> {
+    let mut select =
+        connection.prepare_cached("SELECT * FROM _cdc_log WHERE seq > ? ORDER BY seq").or_fail()?;
+    let (mut rows, mut values) = (select.query([position.cast_signed()]).or_fail()?, Vec::new());
+    while let Some(row) = rows.next().or_fail()? {
+        let position = row.get::<_, i64>(0).or_fail()?.cast_unsigned();
+        let CellRef::Integer(tag) = sql::cell(row, 1) else {
+            values.extend(sql::cells(row, VALUES..VALUES + WIDTH));
+            continue;
+        };
+        let damaged = || {
+            Error::format(
+                format_args!("record {position} of the outbox"),
+                "it was altered; run `schema-cdc disable`, then `enable`",
+            )
+        };
+        let kinds = [Kind::Marker, Kind::Insert, Kind::Update, Kind::Delete, Kind::Note];
+        let (kind, image) =
+            (kinds.into_iter().find(|kind| *kind as i64 == tag % 8).ok_or_else(damaged)?, tag / 8);
+        let width = match kind {
+            Kind::Marker => 2,
+            _ => images.get(&image).ok_or_else(damaged)?.0.width() * if kind == Kind::Update { 2 } else { 1 },
+        };
+        let left = width.checked_sub(values.len()).filter(|left| *left <= WIDTH).ok_or_else(damaged)?;
+        values.extend((VALUES..VALUES + left).map(|at| Cell::from(sql::cell(row, at))));
+        let time_ms = if let CellRef::Real(day) = sql::cell(row, 2) { unix_ms(day) } else { 0 };
+        if !take(Record { position, kind, image, time_ms, values: std::mem::take(&mut values) }) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+#[allow(clippy::cast_possible_truncation, reason = "SQLite's days are whole milliseconds")]
+fn unix_ms(julian_day: f64) -> i64 {
+    ((julian_day - 2_440_587.5) * 86_400_000.0).round() as i64
+}

@@ -1,0 +1,238 @@
+//! A captured table: which of its columns are shipped, and what tells its rows apart.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::changes::{Column, Layout};
+use schema_core::{Affinity, Result, Table};
+use serde::{Deserialize, Serialize};
+
+use super::expression;
+use super::filter::Filter;
+use super::introspect::{self, Shape};
+use crate::sql::{self, join, quote};
+
+/// What a file captures.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The captured tables, with the columns that are shipped.
+    pub tables: Vec<Arc<Layout>>,
+    /// Each table or column that was selected but is not shipped, and why.
+    pub skipped: Vec<String>,
+    /// Writes to this schema that triggers may miss.
+    pub warnings: Vec<String>,
+}
+
+/// The values of one image in the outbox: the layout's columns, then perhaps the rowid.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Image {
+    pub layout: Arc<Layout>,
+    /// Whether the key may be missing or hold `NULL`, so that the rowid is logged for such rows.
+    pub has_rowid: bool,
+}
+
+impl Image {
+    pub(super) fn width(&self) -> usize {
+        self.layout.columns.len() + usize::from(self.has_rowid)
+    }
+}
+
+pub(super) struct Source {
+    pub shape: Shape,
+    pub image: Image,
+}
+
+/// The tables that the filter captures now. `before` is what was captured until now.
+pub(super) fn select(
+    connection: &Connection,
+    filter: &Filter,
+    before: &[Arc<Layout>],
+) -> Result<(Vec<Source>, Report)> {
+    let ((tables, virtuals), declared) =
+        (introspect::table_names(connection)?, sql::declared_tables(connection)?);
+    let (mut sources, mut report) = (Vec::new(), Report::default());
+    let exists = |name: &String| tables.iter().any(|table| table.eq_ignore_ascii_case(name));
+    let virtuals = virtuals.iter().filter(|name| filter.selects(name));
+    report.skipped.extend(virtuals.map(|name| format!("`{name}`: a virtual table cannot have triggers")));
+    report.skipped.extend(
+        filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
+    );
+    // What was excluded may have been renamed, so nothing new is shipped until the operator has looked.
+    let withheld = |what: String, gone: &str| {
+        format!("{what}: it may be the excluded `{gone}` renamed; run `schema-cdc enable` again")
+    };
+    let lost_table = filter.excluded.iter().find(|(table, _)| !exists(table));
+    for name in &tables {
+        let declared = declared.iter().map(|stored| &stored.table).find(|table| table.name == *name);
+        if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) || filter.excludes(name, None) {
+            continue;
+        }
+        let before = before.iter().find(|layout| layout.table.eq_ignore_ascii_case(name));
+        if let (Some((gone, _)), None) = (lost_table, before) {
+            report.skipped.push(withheld(format!("`{name}`"), gone));
+            continue;
+        }
+        let shape = introspect::shape(connection, name)?;
+        let mut excluded = filter
+            .excluded
+            .iter()
+            .filter(|(table, _)| table.eq_ignore_ascii_case(name))
+            .filter_map(|(_, column)| column.as_ref());
+        let lost_column =
+            excluded.find(|gone| shape.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(gone)));
+        let mut is_shipped = |column: &str| match lost_column {
+            _ if filter.excludes(name, Some(column)) => false,
+            Some(gone) if before.is_none_or(|layout| layout.position(column).is_none()) => {
+                report.skipped.push(withheld(format!("`{name}.{column}`"), gone));
+                false
+            }
+            _ => true,
+        };
+        match image(&shape, declared, &mut is_shipped) {
+            Ok(image) => {
+                report.tables.push(image.layout.clone());
+                report.warnings.extend(blind_spots(&shape));
+                sources.push(Source { shape, image });
+            }
+            Err(why) => report.skipped.push(format!("`{name}`: {why}")),
+        }
+    }
+    Ok((sources, report))
+}
+
+fn image(
+    shape: &Shape,
+    declared: Option<&Table>,
+    is_shipped: &mut dyn FnMut(&str) -> bool,
+) -> Result<Image, String> {
+    // A declared table's columns come in the struct's order, whatever order they were added in.
+    let mut columns = declared.map_or_else(Vec::new, |table| Layout::of(table).columns);
+    columns.retain(|column| shape.columns.iter().any(|real| real.name == column.name));
+    let undeclared =
+        shape.columns.iter().filter(|real| declared.is_none_or(|table| table.position(&real.name).is_none()));
+    columns.extend(undeclared.map(|real| Column { name: real.name.clone(), affinity: real.affinity }));
+    columns.retain(|column| is_shipped(&column.name));
+    let mut layout = Layout {
+        table: shape.name.clone(),
+        version: declared.map_or(0, |table| table.version),
+        columns,
+        key: Vec::new(),
+    };
+    for name in shape.key.iter().map(|part| &shape.columns[part.column].name) {
+        layout.key.push(
+            layout
+                .position(name)
+                .ok_or_else(|| format!("its key column `{name}` is excluded, and a change needs its key"))?,
+        );
+    }
+    let may_be_null = |part: &introspect::Part| !shape.columns[part.column].not_null;
+    let has_rowid =
+        shape.has_rowid && !shape.key_is_rowid && (shape.key.is_empty() || shape.key.iter().any(may_be_null));
+    if shape.has_rowid && !shape.key_is_rowid && shape.rowid().is_none() {
+        return Err("its columns hide every name of the rowid".into());
+    }
+    Ok(Image { layout: Arc::new(layout), has_rowid })
+}
+
+/// A BEFORE trigger does not yet know an assigned rowid, so it cannot tell what such an index will replace.
+fn blind_spots(shape: &Shape) -> impl Iterator<Item = String> {
+    let is_blind = |unique: &&introspect::Unique| {
+        let terms = unique.sql.as_ref().map(|sql| expression::of_index(sql, shape).0).unwrap_or_default();
+        let mut expressions = terms.iter().zip(&unique.terms).filter(|(_, (column, _))| column.is_none());
+        let reads_rowid =
+            expressions.any(|(term, _)| shape.key_is_rowid && term.columns.contains(&shape.key[0].column));
+        reads_rowid
+            || unique
+                .terms
+                .iter()
+                .any(|(column, _)| column.is_some_and(|column| shape.columns[column].is_generated))
+    };
+    shape.uniques.iter().filter(is_blind).map(|unique| {
+        format!(
+            "`{}`: if index `{}` depends on an assigned rowid or a default, a REPLACE through it is not seen; \
+             `verify --repair` mends that",
+            shape.name, unique.name
+        )
+    })
+}
+
+impl Source {
+    pub(super) fn layout(&self) -> &Arc<Layout> {
+        &self.image.layout
+    }
+
+    /// `TABLE AS _row`. Without the alias, a table called `new` would hide a trigger's `NEW`.
+    pub(super) fn from(&self) -> String {
+        format!("{} AS _row", quote(&self.shape.name))
+    }
+
+    /// The name by which SQL reaches the rowid, if the table has one.
+    pub(super) fn rowid(&self) -> Option<String> {
+        if self.shape.key_is_rowid { self.key_names().next() } else { self.shape.rowid().map(String::from) }
+    }
+
+    pub(super) fn key_names(&self) -> impl Iterator<Item = String> {
+        self.shape.key.iter().map(|part| quote(&self.shape.columns[part.column].name))
+    }
+
+    /// The SQL of each value in the image of `row`, which is `_row`, `OLD` or `NEW`.
+    pub(super) fn values(&self, row: &str) -> Vec<String> {
+        let mut values: Vec<_> =
+            self.layout().columns.iter().map(|column| format!("{row}.{}", quote(&column.name))).collect();
+        values.extend(self.logged_rowid(row));
+        values
+    }
+
+    fn logged_rowid(&self, row: &str) -> Option<String> {
+        let rowid = format!("{row}.{}", self.rowid().filter(|_| self.image.has_rowid)?);
+        let lacks_key = join(self.key_names(), " OR ", |name| format!("{row}.{name} IS NULL"));
+        Some(if lacks_key.is_empty() { rowid } else { format!("CASE WHEN {lacks_key} THEN {rowid} END") })
+    }
+
+    /// The SQL of what identifies `row`: its key, then its logged rowid.
+    pub(super) fn identity(&self, row: &str) -> Vec<String> {
+        self.key_names().map(|name| format!("{row}.{name}")).chain(self.logged_rowid(row)).collect()
+    }
+
+    /// Whether two keys that SQLite holds equal are always the same bytes.
+    pub(super) fn key_is_exact(&self) -> bool {
+        self.shape.key.iter().all(|part| self.is_exact(part))
+    }
+
+    fn is_exact(&self, part: &introspect::Part) -> bool {
+        part.collation.eq_ignore_ascii_case("BINARY")
+            && self.shape.columns[part.column].affinity != Affinity::Blob
+    }
+
+    /// Conditions under which `_row` has exactly this key. `is` is `=`, or `IS` to match `NULL` too.
+    pub(super) fn has_key(&self, key: &[String], is: &str) -> Vec<String> {
+        let parts = self.shape.key.iter().zip(self.key_names()).zip(key);
+        let same = |((part, name), value): ((&introspect::Part, String), &String)| {
+            // The key's own collation comes first, so that its index is used.
+            let indexed = format!("_row.{name} {is} {value} COLLATE {}", quote(&part.collation));
+            if self.is_exact(part) {
+                return indexed;
+            }
+            format!(
+                "{indexed} AND _row.{name} {is} {value} COLLATE BINARY AND typeof(_row.{name}) = typeof({value})"
+            )
+        };
+        parts.map(same).collect()
+    }
+
+    /// A condition that holds if the table has a row with this identity, byte for byte.
+    pub(super) fn is_present(&self, identity: &[String]) -> String {
+        let exists = |conditions: Vec<String>| {
+            format!("EXISTS (SELECT 1 FROM {} WHERE {})", self.from(), conditions.join(" AND "))
+        };
+        let (key, rowid) = identity.split_at(self.shape.key.len());
+        let ([rowid], Some(name)) = (rowid, self.rowid()) else { return exists(self.has_key(key, "=")) };
+        let by_rowid = exists([vec![format!("_row.{name} = {rowid}")], self.has_key(key, "IS")].concat());
+        if key.is_empty() {
+            by_rowid
+        } else {
+            format!("CASE WHEN {rowid} IS NULL THEN {} ELSE {by_rowid} END", exists(self.has_key(key, "=")))
+        }
+    }
+}

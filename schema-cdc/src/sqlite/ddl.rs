@@ -1,0 +1,129 @@
+//! The SQL that creates and alters a declared table.
+
+use rusqlite::Connection;
+use schema_core::backend::{FORMAT_KEY, FORMAT_VERSION, Placement, to_json};
+use schema_core::{Affinity, Cell, Error, Member, Result, Shape, Table};
+
+use super::segments::with_key;
+use super::statements::names;
+use crate::sql::{self, Queries, join, quote};
+
+/// Writes a bookkeeping record, or with `None` removes it.
+pub(super) fn set_record(
+    connection: &Connection,
+    key: &str,
+    record: Option<&impl serde::Serialize>,
+) -> Result<()> {
+    match record {
+        Some(record) => connection.run("REPLACE INTO _schema VALUES (?, ?)", (key, to_json(record))),
+        None => connection.run("DELETE FROM _schema WHERE `key` = ?", [key]),
+    }
+    .map(drop)
+}
+
+pub(super) fn create_records(connection: &Connection) -> Result<()> {
+    connection.script(
+        "CREATE TABLE IF NOT EXISTS _schema (`key` TEXT PRIMARY KEY, `record` TEXT NOT NULL) WITHOUT ROWID",
+    )?;
+    set_record(connection, FORMAT_KEY, Some(&FORMAT_VERSION))
+}
+
+/// A key that always fits SQLite's own is the rowid. Otherwise rows live in the key's tree, unless they
+/// are likely to be large: a seek reads every large row that it passes in such a tree.
+pub(super) fn create_table(connection: &Connection, placement: &Placement) -> Result<()> {
+    let table = &placement.table;
+    let key_is_rowid = matches!(table.key(), [Member { shape: Shape::Int(..=64) | Shape::Uint(..=32), .. }]);
+    let is_large = |column: &Member| {
+        matches!(
+            column.shape.present(),
+            Shape::Bytes
+                | Shape::Json
+                | Shape::Postcard
+                | Shape::Custom
+                | Shape::List(_)
+                | Shape::Set(_)
+                | Shape::Map(..)
+        )
+    };
+    let has_rowid = key_is_rowid || table.values().iter().any(is_large);
+    let mut columns = Vec::new();
+    for (at, column) in table.columns.iter().enumerate() {
+        // `INTEGER` would make a lone key the rowid, which cannot hold the blob of a large `u64`.
+        let avoid_rowid =
+            at < table.key_len && has_rowid && !key_is_rowid && column.shape.affinity() == Affinity::Integer;
+        columns.push(define(
+            connection,
+            table,
+            column,
+            if avoid_rowid { "INT" } else { column.shape.affinity().sql() },
+        )?);
+    }
+    connection.script(&format!(
+        "CREATE TABLE {} ({}, PRIMARY KEY ({})){}",
+        quote(&placement.rows),
+        columns.join(", "),
+        names(table.key()),
+        if has_rowid { "" } else { " WITHOUT ROWID" }
+    ))
+}
+
+pub(super) fn add_column(connection: &Connection, placement: &Placement, column: &Member) -> Result<()> {
+    let column = define(connection, &placement.table, column, column.shape.affinity().sql())?;
+    connection.script(&format!("ALTER TABLE {} ADD COLUMN {column}", quote(&placement.rows)))
+}
+
+fn define(connection: &Connection, table: &Table, column: &Member, kind: &str) -> Result<String> {
+    let unstorable = |error: schema_core::codec::CodecError| Error::Unstorable {
+        table: table.name.clone(),
+        reason: error.to_string(),
+    };
+    let default = match column.default_cell().map_err(unstorable)? {
+        None => String::new(),
+        // Where SQLite would parse the digits to another double, the exact bits go in instead.
+        Some(real @ Cell::Real(value))
+            if connection.first::<f64>(&format!("SELECT {real}"), [])?.map(f64::to_bits)
+                != Some(value.to_bits()) =>
+        {
+            format!(" DEFAULT {}", Cell::Blob(value.to_be_bytes().into()))
+        }
+        Some(cell) => format!(" DEFAULT ({cell})"),
+    };
+    let required = if column.shape.is_nullable() { "" } else { " NOT NULL" };
+    Ok(format!("{} {kind}{required}{default}", quote(&column.name)))
+}
+
+/// Creates an index. If the rows break it, the error names the first that does.
+pub(super) fn create_index(connection: &Connection, placement: &Placement, at: usize) -> Result<()> {
+    let (table, index, rows) = (&placement.table, &placement.table.indexes[at], quote(&placement.rows));
+    let indexed = table.ordering(Some(at));
+    // Listing the key keeps equal values in key order, where the table is not in that order itself.
+    let has_own_rowid = connection.first::<bool>(
+        "SELECT 1 FROM pragma_index_list(?1) AS list, pragma_index_xinfo(list.name) WHERE origin = 'pk' AND cid = -1",
+        [&placement.rows],
+    )?;
+    let columns = if has_own_rowid.is_some() && !index.unique {
+        with_key(table, indexed.clone())
+    } else {
+        indexed.clone()
+    };
+    let unique = if index.unique { "UNIQUE " } else { "" };
+    match connection.execute_batch(&format!(
+        "CREATE {unique}INDEX {} ON {rows} ({})",
+        quote(&placement.indexes[at]),
+        names(columns)
+    )) {
+        Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) => {}
+        other => return other.map_err(sql::convert),
+    }
+    let (key, value) = (names(table.key()), names(indexed.iter().copied()));
+    let present = join(&indexed, " AND ", |column| format!("{} IS NOT NULL", quote(&column.name)));
+    let second = format!(
+        "SELECT {key}, {value} FROM (SELECT *, row_number() OVER (PARTITION BY {value} ORDER BY {key}) AS `_rank@` \
+         FROM {rows} WHERE {present}) WHERE `_rank@` = 2 ORDER BY {key} LIMIT 1"
+    );
+    let cells =
+        connection.all(&second, [], |row| Ok(sql::cells(row, 0..table.key_len + indexed.len())))?.concat();
+    let (key, value) = cells.split_at(table.key_len.min(cells.len()));
+    let violation = Error::UniqueViolation { index: index.name.clone(), value: Cell::show_all(value) };
+    Err(table.blame(|| Cell::show_all(key), violation))
+}

@@ -1,0 +1,240 @@
+//! The open file: one writer, a pool of readers, and the path of a write to the disk.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use schema_core::backend::{Engine, GroupSync, Op, Source, Visit, Writer, WriterGuard, Writes};
+use schema_core::codec::KeyBuf;
+use schema_core::{Descriptor, Durability, Error, Plan, Result, TableStats};
+
+use super::rows::{Shared, SqliteRows};
+use super::session::Session;
+use super::statements::Statements;
+use super::{Tuning, migrate};
+use crate::Options;
+use crate::capture::{Capture, Host};
+use crate::sql::{Mode, Queries, quote};
+
+/// The engine behind [`SqliteStore`](crate::SqliteStore).
+pub struct Sqlite {
+    pub(super) tables: Vec<Statements>,
+    path: PathBuf,
+    tuning: Tuning,
+    // Closed before the writer, which as the last connection folds the write-ahead log into the file.
+    #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every read")]
+    readers: Mutex<Vec<Box<Connection>>>,
+    writing: Option<Writing>,
+}
+
+/// SQLite would sync each commit while it holds the lock. So it commits with `synchronous = NORMAL`, which
+/// differs from `FULL` only in that sync, and the writers share one sync of the write-ahead log afterwards.
+struct Writing {
+    connection: Writer<Connection>,
+    wal: File,
+    sync: GroupSync,
+    durability: Durability,
+}
+
+impl Sqlite {
+    #[inline]
+    pub(super) fn take_reader(&self) -> Result<Box<Connection>> {
+        let idle = self.readers.lock().pop();
+        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Box::new), Ok)
+    }
+
+    #[inline]
+    pub(super) fn return_reader(&self, reader: Option<Box<Connection>>) {
+        self.readers.lock().extend(reader);
+    }
+
+    fn writing(&self) -> Result<&Writing> {
+        self.writing.as_ref().ok_or(Error::ReadOnly)
+    }
+
+    pub(super) fn lock_writer(&self) -> Result<WriterGuard<'_, Connection>> {
+        let writing = self.writing()?;
+        let guard = writing.connection.lock()?;
+        writing.sync.check().map(|()| guard)
+    }
+
+    pub(super) fn make_durable(&self) -> Result<()> {
+        if self.writing()?.durability == Durability::Synced { Engine::flush(self) } else { Ok(()) }
+    }
+
+    /// Runs `work` on the writer's connection, outside any transaction.
+    fn maintain<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let session = Session::writer(self)?;
+        let output = work(session.connection())?;
+        session.finish_write().map(|()| output)
+    }
+}
+
+impl Host for Sqlite {
+    fn with_writer(&self, work: &mut dyn FnMut(&Connection) -> Result<()>) -> Result<()> {
+        self.maintain(work)
+    }
+
+    fn flush(&self) -> Result<()> {
+        Engine::flush(self)
+    }
+}
+
+impl Engine for Sqlite {
+    type Tuning = Tuning;
+    type Snapshot<'a> = Session<'a>;
+    type Transaction<'a> = Session<'a>;
+    type Log = Capture;
+
+    fn open(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Self> {
+        let connection =
+            options.tuning.connect(path, if options.read_only { Mode::Read } else { Mode::Create })?;
+        // SQLite resolves links, and keeps its log beside the real file.
+        let real = std::fs::canonicalize(path).map_err(|error| Error::open(path, error))?;
+        let placements = if options.read_only {
+            migrate::plan(&connection, tables, options)?
+                .steps
+                .into_iter()
+                .filter_map(|step| step.stored)
+                .collect()
+        } else {
+            migrate::run(&connection, tables, options)?
+        };
+        let tables: Vec<_> = placements.into_iter().map(Statements::new).collect();
+        for table in &tables {
+            let changed = |error| {
+                Error::open(
+                    path,
+                    format_args!("another program altered table `{}`: {error}", table.table().name),
+                )
+            };
+            connection.prepare(table.select(false)).map_err(changed)?;
+        }
+        let mut engine = Self {
+            tables,
+            path: real,
+            tuning: options.tuning.clone(),
+            readers: Mutex::default(),
+            writing: None,
+        };
+        if !options.read_only {
+            connection.script(
+                "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; SELECT 1 FROM sqlite_master",
+            )?;
+            let mut wal = engine.path.clone().into_os_string();
+            wal.push("-wal");
+            let wal = File::options().write(true).open(wal).map_err(|error| Error::open(path, error))?;
+            let (sync, durability) = (GroupSync::default(), options.durability);
+            engine.writing = Some(Writing { connection: Writer::new(connection), wal, sync, durability });
+        }
+        Ok(engine)
+    }
+
+    fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Plan> {
+        if !path.exists() {
+            return Plan::new(tables, Vec::new(), options, |_| Ok(false));
+        }
+        migrate::plan(&options.tuning.connect(path, Mode::Read)?, tables, options)
+    }
+
+    fn write<'o>(&self, ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
+        if ops.len() > 1 {
+            let session = self.begin()?;
+            session.apply_all(ops)?;
+            return session.commit();
+        }
+        let session = Session::writer(self)?;
+        session.apply_all(ops)?;
+        session.finish_write()
+    }
+
+    fn begin(&self) -> Result<Session<'_>> {
+        let session = Session::writer(self)?;
+        session.connection().run("BEGIN IMMEDIATE", []).map(|_| session)
+    }
+
+    fn snapshot(&self) -> Result<Session<'_>> {
+        let session = Session::reader(self)?;
+        session.connection().run("BEGIN", [])?;
+        // `BEGIN` alone fixes no moment; the first read does.
+        session.connection().run("SELECT 1 FROM sqlite_master LIMIT 0", []).map(|_| session)
+    }
+
+    fn log(self: &Arc<Self>) -> Result<Capture> {
+        self.writing()?;
+        Capture::hosted(&self.path, self.clone())
+    }
+
+    fn flush(&self) -> Result<()> {
+        let writing = self.writing()?;
+        writing.sync.wait(writing.sync.committed(), || writing.wal.sync_data())
+    }
+
+    fn checkpoint(&self, path: &Path) -> Result<()> {
+        self.writing()?;
+        if path.exists() {
+            return Err(Error::open(path, "it already exists; give the checkpoint a new path"));
+        }
+        // The copy gets its name only once it is whole and on disk.
+        let io = |error| Error::open(path, error);
+        let target = std::path::absolute(path).map_err(io)?;
+        let folder = target.parent().unwrap_or(&target);
+        let partial = tempfile::NamedTempFile::new_in(folder).map_err(io)?;
+        let name = partial.path().to_str().ok_or_else(|| Error::open(path, "the path is not UTF-8"))?;
+        Session::reader(self)?.connection().run("VACUUM INTO ?", [name])?;
+        partial.as_file().sync_all().map_err(io)?;
+        partial.persist_noclobber(&target).map_err(|error| io(error.error))?;
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(io)
+    }
+
+    fn compact(&self) -> Result<()> {
+        self.maintain(|connection| connection.script("VACUUM; PRAGMA wal_checkpoint(PASSIVE)"))
+    }
+
+    fn stats(&self, table: usize) -> Result<TableStats> {
+        let (session, name) = (self.snapshot()?, &self.tables[table].placement.rows);
+        let number = |value: Option<i64>| value.unwrap_or_default().cast_unsigned();
+        let rows = session.connection().first(&format!("SELECT count(*) FROM {}", quote(name)), [])?;
+        let sum = "SELECT sum((SELECT pgsize FROM dbstat WHERE name = part.name AND aggregate = 1)) FROM sqlite_master part \
+                   WHERE tbl_name = ? COLLATE NOCASE AND rootpage > 0";
+        Ok(TableStats { rows: number(rows), bytes: number(session.connection().first(sum, [name])?) })
+    }
+
+    fn drop_retired(&self, name: &str) -> Result<bool> {
+        self.maintain(|connection| migrate::drop_retired(connection, name))
+    }
+}
+
+impl Source for Sqlite {
+    type Rows<'a> = SqliteRows<'a>;
+
+    #[inline]
+    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+        Session::reader(self)?.get(table, key, visit)
+    }
+
+    fn multi_get<V: Visit>(
+        &self,
+        table: usize,
+        keys: &[KeyBuf],
+        visit: &mut V,
+    ) -> Result<Vec<Option<V::Output>>> {
+        self.snapshot()?.multi_get(table, keys, visit)
+    }
+
+    fn find<V: Visit>(
+        &self,
+        table: usize,
+        index: usize,
+        value: &[u8],
+        visit: &mut V,
+    ) -> Result<Option<V::Output>> {
+        Session::reader(self)?.find(table, index, value, visit)
+    }
+
+    fn rows(&self) -> Result<SqliteRows<'_>> {
+        self.snapshot().map(|session| SqliteRows::new(Shared::Owned(session)))
+    }
+}

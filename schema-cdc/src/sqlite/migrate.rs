@@ -1,0 +1,194 @@
+//! Carrying out a plan. One transaction switches every table over, capture triggers included, so until then
+//! the previous program's database is whole.
+
+use rusqlite::Connection;
+use schema_core::backend::{Placement, free_name};
+use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
+
+use super::rewrite::{self, Pending};
+use super::{adopt, ddl};
+use crate::Options;
+use crate::capture::install;
+use crate::sql::{self, Queries, quote};
+
+pub(super) fn plan(
+    connection: &Connection,
+    tables: &[&'static Descriptor],
+    options: &Options,
+) -> Result<Plan> {
+    connection.reading(|| {
+        Plan::new(tables, sql::declared_tables(connection)?, options, |table| {
+            adopt::is_foreign(connection, table)
+        })
+    })
+}
+
+/// Returns where the catalog's tables are once the file matches it.
+pub(super) fn run(
+    connection: &Connection,
+    tables: &[&'static Descriptor],
+    options: &Options,
+) -> Result<Vec<Placement>> {
+    // Another process may open or write the file between any two transactions, so each round plans anew.
+    const ROUNDS: usize = 5;
+    for _ in 0..ROUNDS {
+        let plan = plan(connection, tables, options)?;
+        prepare_file(connection)?;
+        let is_wanted = |pending: &Pending| {
+            plan.steps
+                .iter()
+                .any(|step| step.action == Action::Rewrite && *step.table() == pending.target.table)
+        };
+        let lacks_capture =
+            plan.steps.iter().any(|step| step.table().cdc) && !install::is_enabled(connection)?;
+        if plan.is_empty()
+            && !lacks_capture
+            && !install::has_drifted(connection)?
+            && rewrite::leftovers(connection, is_wanted)?.is_empty()
+        {
+            return Ok(plan.steps.into_iter().filter_map(|step| step.stored).collect());
+        }
+        let result = copy_rewritten(connection, &plan, options, &is_wanted)
+            .and_then(|()| switch(connection, &plan, options));
+        if let Err(Error::Migration { .. } | Error::MigrationRefused { .. }) = result {
+            install::change_schema(connection, &[], || {
+                rewrite::discard(connection, &rewrite::leftovers(connection, |_| false)?)
+            })?;
+        }
+        result?;
+    }
+    Err(Error::Busy("another program keeps writing to a table that must be rewritten; stop it first".into()))
+}
+
+fn prepare_file(connection: &Connection) -> Result<()> {
+    // Two first opens can both want the lock for this, and SQLite then fails one without waiting.
+    let switch = || connection.first::<String>("PRAGMA journal_mode = WAL", []);
+    let pause = backon::ConstantBuilder::new()
+        .with_delay(std::time::Duration::from_millis(20))
+        .with_jitter()
+        .with_max_times(3);
+    if backon::BlockingRetryable::retry(switch, pause)
+        .when(|error| matches!(error, Error::Busy(_)))
+        .call()?
+        .as_deref()
+        != Some("wal")
+    {
+        return Err(Error::Engine("the file system does not support SQLite's write-ahead log".into()));
+    }
+    // With foreign keys on, dropping a rewritten table would delete the rows that refer to it.
+    connection.script("PRAGMA foreign_keys = OFF")
+}
+
+fn copy_rewritten(
+    connection: &Connection,
+    plan: &Plan,
+    options: &Options,
+    is_wanted: &dyn Fn(&Pending) -> bool,
+) -> Result<()> {
+    let rewritten = || plan.steps.iter().filter(|step| step.action == Action::Rewrite);
+    if rewritten().next().is_none() && rewrite::leftovers(connection, is_wanted)?.is_empty() {
+        return Ok(());
+    }
+    install::change_schema(connection, &[], || {
+        rewrite::discard(connection, &rewrite::leftovers(connection, is_wanted)?)?;
+        for step in rewritten() {
+            if is_current(connection, plan)? && rewrite::pending(connection, &step.table().name)?.is_none() {
+                rewrite::start(connection, step)?;
+            }
+        }
+        Ok(())
+    })?;
+    // A batch that a power cut loses is simply done again.
+    connection.script("PRAGMA synchronous = NORMAL")?;
+    rewritten().try_for_each(|step| {
+        step.stored.iter().try_for_each(|stored| rewrite::copy(connection, step, stored, options))
+    })
+}
+
+/// Whether the stored tables are still those that the plan was made for.
+fn is_current(connection: &Connection, plan: &Plan) -> Result<bool> {
+    let stored = sql::declared_tables(connection)?;
+    Ok(plan.steps.iter().all(|step| {
+        stored.iter().find(|stored| stored.table.name == step.table().name) == step.stored.as_ref()
+    }))
+}
+
+/// Changes nothing if the plan or a copy has gone stale.
+fn switch(connection: &Connection, plan: &Plan, options: &Options) -> Result<()> {
+    let changed: Vec<_> = plan.steps.iter().filter(|step| step.action != Action::Keep).collect();
+    let names: Vec<_> = changed.iter().map(|step| step.table().name.clone()).collect();
+    connection.script("PRAGMA synchronous = FULL")?;
+    install::change_schema(connection, &names, || {
+        let mut copies = Vec::new();
+        for step in &changed {
+            copies.push(rewrite::pending(connection, &step.table().name)?);
+        }
+        let lost_copy =
+            changed.iter().zip(&copies).any(|(step, copy)| step.action == Action::Rewrite && copy.is_none());
+        if lost_copy || !is_current(connection, plan)? {
+            return Ok(());
+        }
+        ddl::create_records(connection)?;
+        for (step, copy) in changed.iter().zip(copies) {
+            let placement = match (copy, &step.stored) {
+                (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
+                _ => alter(connection, step, options)?,
+            };
+            ddl::set_record(connection, &placement.key(), Some(&placement))?;
+        }
+        if plan.steps.iter().any(|step| step.table().cdc) {
+            install::enable_declared(connection)
+        } else {
+            Ok(())
+        }
+    })
+}
+
+/// Creates, adopts or extends a table, and builds its new indexes.
+fn alter(connection: &Connection, step: &Step, options: &Options) -> Result<Placement> {
+    let (table, stored) = (step.table(), step.stored.as_ref());
+    let place = |name: &str| free_name(name, table.version, |name| connection.has(name).unwrap_or_default());
+    // Rows here carry no version, so no earlier descriptor is needed.
+    let placement =
+        Placement { history: Vec::new(), ..Placement::next(table, stored, table.name.clone(), place) };
+    match stored {
+        Some(stored) => {
+            for dropped in stored.indexes.iter().filter(|index| !placement.indexes.contains(index)) {
+                connection.script(&format!("DROP INDEX IF EXISTS {}", quote(dropped)))?;
+            }
+            for added in table.columns.iter().filter(|column| stored.table.position(&column.name).is_none()) {
+                ddl::add_column(connection, &placement, added)?;
+            }
+        }
+        None if connection.first::<bool>("SELECT 1 FROM pragma_table_info(?)", [&table.name])?.is_some() => {
+            adopt::check_rows(connection, step, &placement, options)?;
+        }
+        None => ddl::create_table(connection, &placement)?,
+    }
+    for (at, _) in placement
+        .indexes
+        .iter()
+        .enumerate()
+        .filter(|(_, index)| stored.is_none_or(|stored| !stored.indexes.contains(index)))
+    {
+        ddl::create_index(connection, &placement, at)?;
+    }
+    if step.reads_rows() {
+        let rows = connection.first::<i64>(&format!("SELECT count(*) FROM {}", quote(&table.name)), [])?;
+        options.report(&table.name, rows.unwrap_or_default().cast_unsigned());
+    }
+    Ok(placement)
+}
+
+pub(super) fn drop_retired(connection: &Connection, name: &str) -> Result<bool> {
+    let Some(stored) = sql::declared_tables(connection)?.into_iter().find(|stored| stored.table.name == name)
+    else {
+        return Ok(false);
+    };
+    connection.script("PRAGMA foreign_keys = OFF")?;
+    let dropped = install::change_schema(connection, &[], || {
+        connection.script(&format!("DROP TABLE IF EXISTS {}", quote(&stored.rows)))?;
+        ddl::set_record(connection, &stored.key(), None::<&()>)
+    });
+    connection.script("PRAGMA foreign_keys = ON").and(dropped).map(|()| true)
+}

@@ -1,0 +1,12 @@
+//! The manual's pages as doctests, so that their examples compile and run.
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {
+        $(
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $name {}
+        )*
+    };
+}
+
+pages! {}
