@@ -159,6 +159,10 @@ impl Log for Capture {
         self.reading(|connection, _| outbox::head(connection))
     }
 
+    fn oldest(&mut self) -> Result<Anchor> {
+        self.reading(|connection, _| outbox::oldest(connection))
+    }
+
     fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>> {
         let page = self.reading(|connection, known| {
             if outbox::anchor_at(connection, after.position)? != Some(after) {

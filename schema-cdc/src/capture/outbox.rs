@@ -78,6 +78,12 @@ pub(super) fn head(connection: &Connection) -> Result<Anchor> {
     newest.ok_or_else(|| Error::Busy("the outbox was just emptied".into()))
 }
 
+pub(super) fn oldest(connection: &Connection) -> Result<Anchor> {
+    let oldest =
+        connection.all("SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1", [], anchor)?.pop();
+    oldest.map_or_else(|| head(connection), Ok)
+}
+
 pub(super) fn anchor_at(connection: &Connection, position: u64) -> Result<Option<Anchor>> {
     Ok(connection.all("SELECT * FROM _cdc_log WHERE seq = ?", [position.cast_signed()], anchor)?.pop())
 }

@@ -30,6 +30,11 @@ impl Bookmark {
         Ok(Self { anchor: log.head()?, running: None, queued: [None].into() })
     }
 
+    /// The place just after a record, with no snapshot to come.
+    pub fn after(anchor: Anchor) -> Self {
+        Self { anchor, running: None, queued: VecDeque::new() }
+    }
+
     /// The last record read.
     pub fn anchor(&self) -> Anchor {
         self.anchor

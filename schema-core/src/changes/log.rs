@@ -65,6 +65,9 @@ pub trait Log: Send {
     /// The newest record.
     fn head(&mut self) -> Result<Anchor>;
 
+    /// The oldest record that is kept.
+    fn oldest(&mut self) -> Result<Anchor>;
+
     /// About `limit` records that follow `after`, none past the position `through`. `None` if the log does not
     /// hold `after`.
     fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>>;
@@ -89,6 +92,11 @@ pub trait Log: Send {
 
     /// Returns when the log may have grown past `position`, or after `timeout`.
     fn wait(&mut self, position: u64, timeout: std::time::Duration) -> Result<()>;
+
+    /// Whether the log has this very record.
+    fn holds(&mut self, anchor: Anchor) -> Result<bool> {
+        Ok(self.read(anchor, anchor.position, 1)?.is_some())
+    }
 
     /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.
     fn prune(&mut self) -> Result<()> {

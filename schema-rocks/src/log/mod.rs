@@ -123,6 +123,13 @@ impl Log for RocksLog {
         Ok(Anchor { position, fingerprint: fingerprint.ok_or_else(no_log)? })
     }
 
+    fn oldest(&mut self) -> Result<Anchor> {
+        let (moment, log, _) = self.durable()?;
+        let mut records = moment.sweep(log.family, (Vec::new(), None));
+        let (key, record) = records.next()?.ok_or_else(no_log)?;
+        Ok(Anchor { position: state::position(key)?, fingerprint: xxh3_64(record) })
+    }
+
     fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>> {
         let (moment, log, _) = self.durable()?;
         let start = after.position.to_be_bytes();
