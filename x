@@ -46,6 +46,11 @@ prepare_tests() {
     has sqlite3 || debian sqlite3
     has strace || debian strace
     has python3 || debian python3
+    if has micromamba && [ "$(uname -sm)" = "Linux x86_64" ]; then
+        # The oldest build there that capture supports.
+        conda sqlite sqlite=3.32.3
+        export SCHEMA_OLD_SQLITE=$tools/sqlite/lib/libsqlite3.so
+    fi
 }
 
 command=${1:-help}

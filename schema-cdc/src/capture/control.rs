@@ -16,30 +16,47 @@ use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 /// The journal mode is left alone.
 pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
     let connection = connect_to_write(path.as_ref())?;
-    let stored = Filter::load(&connection)?;
-    let filter = stored.clone().unwrap_or_default().with(selection, &connection)?;
-    for (table, column) in &filter.excluded {
-        let shape = introspect::shape(&connection, table)?;
-        if let Some(key) = column
-            .as_ref()
-            .filter(|key| shape.key.iter().any(|part| shape.columns[part.column].name == **key))
-        {
+    let is_current = connection.reading(|| {
+        let wanted = wanted_filter(&connection, selection)?;
+        Ok::<_, Error>(Filter::stored(&connection)? == Some(wanted) && !install::has_drifted(&connection)?)
+    })?;
+    if !is_current {
+        install::change_schema(&connection, &[], || {
+            refuse_if_migrating(path.as_ref())?;
+            // Worked out again under the lock, or another call's exclusions could be lost.
+            wanted_filter(&connection, selection)?.save(&connection)
+        })?;
+    }
+    report(&connection)
+}
+
+fn wanted_filter(connection: &Connection, selection: &Selection) -> Result<Filter> {
+    let filter = Filter::load_or_default(connection)?.with(selection, connection)?;
+    for name in filter.excluded.names() {
+        let shape = introspect::shape(connection, &name.table)?;
+        let is_key =
+            shape.key.iter().any(|part| name.column.as_ref() == Some(&shape.columns[part.column].name));
+        if is_key && selection.exclude.iter().any(|asked| asked.eq_ignore_ascii_case(&name.to_string())) {
             return Err(Error::Invalid(format!(
-                "`{table}.{key}` is part of the key, which every change needs; exclude the whole table instead"
+                "`{name}` is part of the key, which every change needs; exclude the whole table instead"
             )));
         }
     }
-    if stored.as_ref() != Some(&filter) || install::has_drifted(&connection)? {
-        refuse_if_migrating(path.as_ref())?;
-        install::change_schema(&connection, &[], || filter.save(&connection))?;
-    }
-    Ok(install::sources(&connection, &filter)?.1)
+    Ok(filter)
+}
+
+fn report(connection: &Connection) -> Result<Report> {
+    connection.reading(|| Ok(install::sources(connection, &Filter::load(connection)?.ok_or_else(no_log)?)?.1))
 }
 
 /// Removes everything that capture added to a file, changes not yet delivered included.
 pub fn disable(path: impl AsRef<Path>) -> Result<()> {
     let connection = connect_to_write(path.as_ref())?;
-    connection.writing(|| install::uninstall(&connection))
+    connection
+        .writing(|| refuse_if_migrating(path.as_ref()).and_then(|()| install::uninstall(&connection)))?;
+    // Most files were never migrated, and an empty lock file does no harm.
+    let _ = lock_path(path.as_ref()).and_then(std::fs::remove_file);
+    Ok(())
 }
 
 /// What a file captures, or would capture with no filter if capture is off; and whether it is on. Only reads.
@@ -47,8 +64,7 @@ pub fn inspect(path: impl AsRef<Path>) -> Result<(Report, bool)> {
     let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
     connection.reading(|| {
         let stored = Filter::load(&connection)?;
-        let filter =
-            stored.clone().map_or_else(|| Filter::default().with(&Selection::default(), &connection), Ok)?;
+        let filter = stored.clone().map_or_else(|| wanted_filter(&connection, &Selection::default()), Ok)?;
         Ok((install::sources(&connection, &filter)?.1, stored.is_some()))
     })
 }
@@ -69,7 +85,7 @@ pub(super) fn connect_to_write(path: &Path) -> Result<Connection> {
 /// If this is dropped unfinished, or its process is killed, the next reader of the log puts them back.
 pub struct Migration {
     connection: Connection,
-    _lock: File,
+    lock: File,
 }
 
 impl Migration {
@@ -81,13 +97,20 @@ impl Migration {
         let lock = lock_path(path).and_then(File::create).and_then(|lock| lock.lock().map(|()| lock));
         let lock = lock.map_err(|error| Error::open(path, error))?;
         connection.writing(|| install::drop_triggers(&connection))?;
-        Ok(Self { connection, _lock: lock })
+        Ok(Self { connection, lock })
     }
 
     /// Makes triggers for the new schema. Readers snapshot every table, since writes went unseen.
     pub fn finish(self) -> Result<Report> {
         install::change_schema(&self.connection, &[], || Ok(()))?;
-        Ok(install::sources(&self.connection, &Filter::load(&self.connection)?.ok_or_else(no_log)?)?.1)
+        report(&self.connection)
+    }
+}
+
+impl Drop for Migration {
+    /// Closing is not enough while a process that another thread is starting shares the handle.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
     }
 }
 

@@ -55,6 +55,11 @@ pub(super) fn of_default(sql: &str) -> String {
     }
 }
 
+/// The keywords and names in a statement, without their quotes.
+pub(super) fn names(sql: &str) -> impl Iterator<Item = String> {
+    tokens(sql).into_iter().filter_map(name)
+}
+
 fn expression(tokens: &[&str], table: &Shape) -> Expression {
     let (mut kept, mut columns) = (Vec::<String>::new(), Vec::new());
     for &token in tokens {

@@ -5,7 +5,8 @@ use schema_core::backend::{check_format, from_json, to_json};
 use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::introspect;
+use super::exclusions::{Exclusions, Name, TRACER};
+use super::{introspect, triggers};
 use crate::sql::Queries;
 
 /// A view, because tools that drop the tables they do not know leave views alone.
@@ -26,13 +27,24 @@ pub struct Selection {
 pub(super) struct Filter {
     all_tables: bool,
     tables: Vec<String>,
-    /// Each a table, and the column unless the whole table is meant.
-    pub excluded: Vec<(String, Option<String>)>,
+    pub excluded: Exclusions,
 }
 
 impl Filter {
-    /// The file's filter, unless capture is not enabled.
+    /// The file's filter, unless capture is not enabled. Exclusions are under their present names.
     pub(super) fn load(connection: &Connection) -> Result<Option<Self>> {
+        let Some(mut filter) = Self::stored(connection)? else { return Ok(None) };
+        filter.excluded.follow(connection)?;
+        Ok(Some(filter))
+    }
+
+    /// The same, or a filter that selects nothing. Tracers keep their exclusions even if the view was dropped.
+    pub(super) fn load_or_default(connection: &Connection) -> Result<Self> {
+        let mut filter = Self::stored(connection)?.unwrap_or_default();
+        filter.excluded.follow(connection).map(|()| filter)
+    }
+
+    pub(super) fn stored(connection: &Connection) -> Result<Option<Self>> {
         if !connection.has(VIEW)? {
             return Ok(None);
         }
@@ -43,23 +55,19 @@ impl Filter {
         from_json(VIEW, text).map(Some)
     }
 
+    /// Writes the view and the tracers together, since a tracer's number is its place in the view.
     pub(super) fn save(&self, connection: &Connection) -> Result<()> {
         let text = Cell::from(&to_json(self)[..]);
-        connection.script(&format!("DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"))
+        connection.script(&format!(
+            "DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"
+        ))?;
+        triggers::drop_where(connection, |name| name.starts_with(TRACER))?;
+        self.excluded.trace(connection)
     }
 
-    /// Adds a selection, whose names must all exist. Earlier exclusions of what is gone are dropped.
+    /// Adds a selection, whose names must all exist.
     pub(super) fn with(mut self, selection: &Selection, connection: &Connection) -> Result<Self> {
-        let (tables, virtuals) = introspect::table_names(connection)?;
-        let mut known = Vec::new();
-        for table in &tables {
-            known.push((table.clone(), (table.clone(), None)));
-            let columns = introspect::shape(connection, table)?.columns.into_iter();
-            known.extend(
-                columns
-                    .map(|column| (format!("{table}.{}", column.name), (table.clone(), Some(column.name)))),
-            );
-        }
+        let ((tables, virtuals), known) = (introspect::table_names(connection)?, Name::all(connection)?);
         let unknown = |name: &str| {
             let cause = if virtuals.iter().any(|known| known.eq_ignore_ascii_case(name)) {
                 "is a virtual table, which cannot have triggers"
@@ -68,17 +76,15 @@ impl Filter {
             };
             Error::Invalid(format!("`{name}` {cause}; its tables are: {}", tables.join(", ")))
         };
-        self.excluded.retain(|excluded| known.iter().any(|(_, known)| is_same(known, excluded)));
+        let mut excluded = Vec::new();
         for name in &selection.exclude {
             // A name with dots in it may be read in several ways, and each is excluded.
-            let mut meant = known.iter().filter(|(spelled, _)| spelled.eq_ignore_ascii_case(name)).peekable();
+            let mut meant =
+                known.iter().filter(|known| known.to_string().eq_ignore_ascii_case(name)).peekable();
             meant.peek().ok_or_else(|| unknown(name))?;
-            let added: Vec<_> = meant
-                .map(|(_, meant)| meant.clone())
-                .filter(|meant| !self.excludes(&meant.0, meant.1.as_deref()))
-                .collect();
-            self.excluded.extend(added);
+            excluded.extend(meant.cloned());
         }
+        self.excluded.review(&known, excluded);
         if !selection.tables.is_empty() {
             let find = |name: &String| {
                 tables
@@ -97,18 +103,8 @@ impl Filter {
         self.all_tables || self.tables.iter().any(|selected| selected.eq_ignore_ascii_case(table))
     }
 
-    pub(super) fn excludes(&self, table: &str, column: Option<&str>) -> bool {
-        let asked = (table.to_owned(), column.map(str::to_owned));
-        self.excluded.iter().any(|excluded| is_same(excluded, &asked))
-    }
-
     /// The tables that were asked for by name.
     pub(super) fn named_tables(&self) -> &[String] {
         &self.tables
     }
-}
-
-fn is_same(a: &(String, Option<String>), b: &(String, Option<String>)) -> bool {
-    let lower = |column: &Option<String>| column.as_deref().map(str::to_ascii_lowercase);
-    a.0.eq_ignore_ascii_case(&b.0) && lower(&a.1) == lower(&b.1)
 }

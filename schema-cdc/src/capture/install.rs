@@ -7,10 +7,11 @@ use schema_core::backend::to_json;
 use schema_core::changes::Layout;
 use schema_core::{Error, Result};
 
+use super::exclusions::TRACER;
 use super::filter::{self, Filter};
 use super::source::{self, Report, Source};
 use super::{introspect, outbox, triggers};
-use crate::sql::{Queries, quote};
+use crate::sql::Queries;
 
 /// The tables that are useless without each other.
 const TABLES: [&str; 3] = ["_cdc_log", "_cdc_images", "_cdc_state"];
@@ -21,7 +22,7 @@ pub(crate) fn is_enabled(connection: &Connection) -> Result<bool> {
 
 /// Turns capture on for the tables marked `cdc`, unless it is on already.
 pub(crate) fn enable_declared(connection: &Connection) -> Result<()> {
-    if is_enabled(connection)? { Ok(()) } else { Filter::default().save(connection) }
+    if is_enabled(connection)? { Ok(()) } else { Filter::load_or_default(connection)?.save(connection) }
 }
 
 pub(super) fn schema_version(connection: &Connection) -> Result<i64> {
@@ -56,22 +57,22 @@ pub(crate) fn change_schema(
     change: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     connection.writing(|| {
-        let drifted = has_drifted(connection)?;
+        let drifted = !is_enabled(connection)? || has_drifted(connection)?;
         drop_triggers(connection)?;
         change()?;
         let Some(filter) = Filter::load(connection)? else { return Ok(()) };
+        filter.save(connection)?;
         install(connection, &filter, |table| drifted || touched.iter().any(|touched| touched == table))
     })
 }
 
+/// Drops the triggers that log. Tracers stay, to follow the renames that may come.
 pub(super) fn drop_triggers(connection: &Connection) -> Result<()> {
-    let ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1";
-    let names = connection.all(ours, [triggers::PREFIX], |row| row.get::<_, String>(0))?;
-    names.iter().try_for_each(|name| connection.script(&format!("DROP TRIGGER {}", quote(name))))
+    triggers::drop_where(connection, |name| !name.starts_with(TRACER))
 }
 
 pub(super) fn uninstall(connection: &Connection) -> Result<()> {
-    drop_triggers(connection)?;
+    triggers::drop_where(connection, |_| true)?;
     drop_tables(connection)?;
     connection.script(&format!("DROP TABLE IF EXISTS _cdc_cursors; DROP VIEW IF EXISTS {}", filter::VIEW))
 }
@@ -131,5 +132,15 @@ fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&s
     }
     gone.sort_by(|a, b| a.table.cmp(&b.table));
     gone.iter().try_for_each(|layout| outbox::mark(connection, Some(&layout.table)))?;
+    record_version(connection)
+}
+
+/// A file loaded from a dump has new rowids, and counts its schema's versions from zero, one for each object.
+/// Ours is kept far above that, so that such a file is seen to have drifted.
+fn record_version(connection: &Connection) -> Result<()> {
+    const FLOOR: i64 = 1 << 20;
+    if let version @ 0..FLOOR = schema_version(connection)? {
+        connection.script(&format!("PRAGMA schema_version = {}", version + FLOOR))?;
+    }
     connection.run("UPDATE _cdc_state SET schema_version = ?", [schema_version(connection)?]).map(drop)
 }

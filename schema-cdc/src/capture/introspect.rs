@@ -42,7 +42,19 @@ pub(crate) struct Unique {
     pub sql: Option<String>,
 }
 
+impl Part {
+    /// Whether the application defines the collation.
+    pub(crate) fn is_foreign(&self) -> bool {
+        !["BINARY", "NOCASE", "RTRIM"].iter().any(|built_in| built_in.eq_ignore_ascii_case(&self.collation))
+    }
+}
+
 impl Shape {
+    /// A collation of the key that the application defines.
+    pub(crate) fn foreign_collation(&self) -> Option<&str> {
+        self.key.iter().find(|part| part.is_foreign()).map(|part| &*part.collation)
+    }
+
     /// A name of the rowid that no column hides.
     pub(crate) fn rowid(&self) -> Option<&'static str> {
         let is_free = |name: &&str| self.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name));
@@ -116,6 +128,12 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
     key.extend(rowid_key.map(|column| Part { column, collation: "BINARY".into(), descending: false }));
     let columns = described.into_iter().map(|(column, _)| column).collect();
     Ok(Shape { name, columns, key, key_is_rowid: rowid_key.is_some(), has_rowid: !without_rowid, uniques })
+}
+
+/// A virtual column may call a function that only the application has.
+pub(crate) fn can_read(connection: &Connection, shape: &Shape, column: &str) -> bool {
+    !shape.columns.iter().any(|real| real.is_generated && real.name == column)
+        || connection.prepare(&format!("SELECT {} FROM {}", quote(column), quote(&shape.name))).is_ok()
 }
 
 /// Compiles each kind of write to a table. SQLite checks a trigger's names only then.

@@ -1,6 +1,5 @@
 //! A file's outbox as a change log.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,8 +11,10 @@ use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume, n
 use schema_core::{Error, Result};
 
 use super::filter::Filter;
+use super::lookahead::Lookahead;
+use super::outbox::Images;
 use super::settle::Reader;
-use super::source::{Image, Source};
+use super::source::Source;
 use super::{control, install, outbox, snapshot};
 use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 
@@ -47,8 +48,9 @@ enum Access {
 #[derive(Default)]
 struct Known {
     schema_version: Option<i64>,
-    images: HashMap<i64, (Image, bool)>,
+    images: Images,
     sources: Vec<Source>,
+    lookahead: Lookahead,
 }
 
 impl Capture {
@@ -81,7 +83,7 @@ impl Capture {
     }
 
     /// Runs `work` in a read transaction in which the triggers match the schema.
-    fn reading<T>(&mut self, work: impl Fn(&Connection, &Known) -> Result<T>) -> Result<T> {
+    fn reading<T>(&mut self, work: impl Fn(&Connection, &mut Known) -> Result<T>) -> Result<T> {
         self.follow_replacement()?;
         for _ in 0..3 {
             let (connection, known) = (&self.connection, &mut self.known);
@@ -96,7 +98,8 @@ impl Capture {
                         return Ok(None);
                     }
                     let sources = install::sources(connection, &filter)?.0;
-                    *known = Known { schema_version: version, images: outbox::images(connection)?, sources };
+                    let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
+                    *known = Known { schema_version: version, images, sources, lookahead };
                 }
                 work(connection, known).map(Some)
             })?;
@@ -168,7 +171,8 @@ impl Log for Capture {
             if outbox::anchor_at(connection, after.position)? != Some(after) {
                 return Ok(None);
             }
-            let reader = Reader { connection, images: &known.images, sources: &known.sources };
+            let Known { images, sources, lookahead, .. } = known;
+            let mut reader = Reader { connection, images, sources, lookahead };
             let (entries, last) = reader.page(after.position, through, limit)?;
             Ok(outbox::anchor_at(connection, last)?.map(|last| Page { entries, last }))
         })?;

@@ -4,16 +4,19 @@
 //! it. [`Capture`] reads that outbox as a [`Log`](schema_core::changes::Log).
 
 mod control;
+mod exclusions;
 mod expression;
 mod filter;
 pub(crate) mod install;
 pub(crate) mod introspect;
 mod log;
+mod lookahead;
 mod outbox;
 mod settle;
 mod snapshot;
 mod source;
 mod triggers;
+mod warnings;
 
 pub use control::{Migration, disable, enable, inspect};
 pub use filter::Selection;

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, Row};
 use schema_core::backend::from_json;
-use schema_core::changes::Anchor;
+use schema_core::changes::{Anchor, hash_cells};
 use schema_core::{Cell, CellRef, Error, Result};
 
+use super::lookahead::Touch;
 use super::source::Image;
 use crate::sql::{self, OrFail, Queries, join};
 
@@ -17,6 +18,9 @@ use crate::sql::{self, OrFail, Queries, join};
 pub(super) const WIDTH: usize = 16;
 /// The position of the first value column.
 const VALUES: usize = 3;
+
+/// Each image by its number, and whether a table is captured with it now.
+pub(super) type Images = HashMap<i64, (Image, bool)>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -47,6 +51,35 @@ pub(super) struct Record {
     pub values: Vec<Cell>,
 }
 
+impl Record {
+    /// The identity of the row that the record leaves behind, or that it deleted or noted.
+    pub(super) fn identity<'r>(&'r self, images: &'r Images) -> impl Iterator<Item = &'r Cell> {
+        let image = &images[&self.image].0;
+        image.identity(&self.values[self.values.len() - image.width()..])
+    }
+
+    /// A hash of that identity and the image's number.
+    pub(super) fn row_hash(&self, images: &Images) -> u64 {
+        let cells = self.identity(images).map(Cell::as_key).chain([Cell::Integer(self.image)]);
+        hash_cells(&cells.collect::<Vec<_>>())
+    }
+
+    pub(super) fn touch(&self, images: &Images) -> Touch {
+        let Self { position, time_ms, kind, .. } = *self;
+        let has_moved = || {
+            let image = &images[&self.image].0;
+            let mut pairs = image.identity(&self.values[..image.width()]).zip(self.identity(images));
+            pairs.any(|(old, new)| old != new && old.as_key() != new.as_key())
+        };
+        Touch {
+            position,
+            time_ms,
+            kind,
+            arrives: kind == Kind::Insert || (kind == Kind::Update && has_moved()),
+        }
+    }
+}
+
 /// The newest row is never pruned, so positions are never reused and `AUTOINCREMENT` is not needed.
 pub(super) fn create(connection: &Connection) -> Result<()> {
     let values = join(0..WIDTH, ", ", |at| format!("v{at}"));
@@ -60,8 +93,8 @@ pub(super) fn mark(connection: &Connection, table: Option<&str>) -> Result<()> {
         .map(drop)
 }
 
-/// Every image that a record can have, and whether a table is captured with it now.
-pub(super) fn images(connection: &Connection) -> Result<HashMap<i64, (Image, bool)>> {
+/// Every image that a record can have.
+pub(super) fn images(connection: &Connection) -> Result<Images> {
     let stored = connection.all::<(i64, String, bool)>(
         "SELECT id, image, is_current FROM _cdc_images",
         [],
@@ -89,14 +122,14 @@ pub(super) fn anchor_at(connection: &Connection, position: u64) -> Result<Option
 }
 
 fn anchor(row: &Row<'_>) -> rusqlite::Result<Anchor> {
-    let fingerprint = schema_core::changes::hash_cells(&sql::cells(row, 1..VALUES + WIDTH));
+    let fingerprint = hash_cells(&sql::cells(row, 1..VALUES + WIDTH));
     Ok(Anchor { position: row.get::<_, i64>(0)?.cast_unsigned(), fingerprint })
 }
 
 /// Hands each record after `position` to `take`, until that returns `false`.
 pub(super) fn read(
     connection: &Connection,
-    images: &HashMap<i64, (Image, bool)>,
+    images: &Images,
     position: u64,
     mut take: impl FnMut(Record) -> bool,
 ) -> Result<()> {
@@ -122,7 +155,14 @@ pub(super) fn read(
             Kind::Marker => 2,
             _ => images.get(&image).ok_or_else(damaged)?.0.width() * if kind == Kind::Update { 2 } else { 1 },
         };
-        let left = width.checked_sub(values.len()).filter(|left| *left <= WIDTH).ok_or_else(damaged)?;
+        // A probe that reads a random default may write only some rows of a wide note.
+        let carried = width.saturating_sub(1) / WIDTH * WIDTH;
+        match values.len().checked_sub(carried) {
+            Some(stray) => drop(values.drain(..stray)),
+            None if kind == Kind::Note => continue,
+            None => return Err(damaged()),
+        }
+        let left = width - carried;
         values.extend((VALUES..VALUES + left).map(|at| Cell::from(sql::cell(row, at))));
         let time_ms = if let CellRef::Real(day) = sql::cell(row, 2) { unix_ms(day) } else { 0 };
         if !take(Record { position, kind, image, time_ms, values: std::mem::take(&mut values) }) {

@@ -10,42 +10,43 @@ use rusqlite::Connection;
 use schema_core::changes::{Change, Entry, Op, PAGE_BYTES};
 use schema_core::{Cell, Result};
 
-use super::outbox::{self, Kind, Record};
-use super::source::{Image, Source};
+use super::lookahead::{Lookahead, Touch};
+use super::outbox::{self, Images, Kind, Record};
+use super::source::{Image, Side, Source};
 use crate::sql::{self, OrFail};
-
-/// How many records past a page are searched for the fate of a row that is now absent. If it was deleted
-/// later than that, its delete is reported early; the table that a replay ends with is the same.
-const LOOKAHEAD: usize = 32_768;
 
 pub(super) struct Reader<'r> {
     pub connection: &'r Connection,
-    pub images: &'r HashMap<i64, (Image, bool)>,
+    pub images: &'r Images,
     pub sources: &'r [Source],
+    pub lookahead: &'r mut Lookahead,
 }
-
-/// An image's number and a row's identity.
-type RowId = (i64, Vec<Cell>);
 
 /// A noted row whose fate is not yet known.
+#[derive(Clone, Copy)]
 struct Open {
-    /// The newest record of the row, by index and position. A delete would take its place.
-    index: usize,
-    position: u64,
-    is_note: bool,
-    time_ms: i64,
+    /// The index of the note in its page.
+    note: usize,
+    /// The newest record of the row. A delete would take its place.
+    newest: Touch,
 }
 
-#[derive(Default)]
-struct Notes {
-    open: HashMap<RowId, Open>,
-    /// The indexes of the records that turn out to be deletes.
-    replaced: Vec<usize>,
+impl Open {
+    /// Learns from the row's next record, and returns the note if it is still open.
+    fn follow(self, next: Touch, may_be_nested: bool, replaced: &mut Vec<u64>) -> Option<Self> {
+        if matches!(next.kind, Kind::Delete | Kind::Note) {
+            return None;
+        }
+        if self.newest.kind == Kind::Note && next.arrives {
+            replaced.push(self.newest.position);
+        }
+        (may_be_nested && next.time_ms == self.newest.time_ms).then_some(Self { newest: next, ..self })
+    }
 }
 
 impl Reader<'_> {
     /// The entries of about `limit` records after `after`, and the position of the last.
-    pub(super) fn page(&self, after: u64, through: u64, limit: usize) -> Result<(Vec<Entry>, u64)> {
+    pub(super) fn page(&mut self, after: u64, through: u64, limit: usize) -> Result<(Vec<Entry>, u64)> {
         let mut at_least = 0;
         loop {
             let (mut records, mut bytes) = (Vec::new(), 0);
@@ -58,13 +59,13 @@ impl Reader<'_> {
                 })?;
             }
             let last = records.last().map_or(after, |record| record.position);
-            let notes = self.settle(&records, last, through)?;
+            let replaced = self.settle(&records, through)?;
             // A nested write to a replaced row must be in the same page as the row's note.
-            at_least = notes.open.values().map(|open| open.position).max().unwrap_or(0);
+            at_least = replaced.last().copied().unwrap_or(0);
             if at_least <= last {
-                for index in notes.replaced.into_iter().chain(notes.open.into_values().map(|open| open.index))
+                for record in
+                    records.iter_mut().filter(|record| replaced.binary_search(&record.position).is_ok())
                 {
-                    let record = &mut records[index];
                     record.values.drain(..record.values.len() - self.images[&record.image].0.width());
                     record.kind = Kind::Delete;
                 }
@@ -73,80 +74,48 @@ impl Reader<'_> {
         }
     }
 
-    /// Follows the notes in `records`. Those left open are of rows that were replaced.
-    fn settle(&self, records: &[Record], last: u64, through: u64) -> Result<Notes> {
-        let mut notes = Notes::default();
+    /// Follows the notes in `records`, and returns in order the positions that turn out to be deletes.
+    fn settle(&mut self, records: &[Record], through: u64) -> Result<Vec<u64>> {
+        let (mut notes, mut replaced) = (HashMap::<u64, Open>::new(), Vec::new());
         for (index, record) in records.iter().enumerate() {
-            self.follow(&mut notes, record, index, true);
-            // A table whose image has changed since is snapshotted again anyway.
-            if record.kind == Kind::Note && self.images[&record.image].1 {
-                let open = Open { index, position: record.position, is_note: true, time_ms: record.time_ms };
-                notes.open.insert(self.row_id(record), open);
+            if record.kind == Kind::Marker || (notes.is_empty() && record.kind != Kind::Note) {
+                continue;
+            }
+            let (row, touch) = (record.row_hash(self.images), record.touch(self.images));
+            let followed = notes.remove(&row).and_then(|open| open.follow(touch, true, &mut replaced));
+            let noted = (record.kind == Kind::Note).then_some(Open { note: index, newest: touch });
+            notes.extend(noted.or(followed).map(|open| (row, open)));
+        }
+        let mut absent = Vec::new();
+        for (row, open) in notes {
+            if !self.is_present(&records[open.note])? {
+                absent.push((row, open));
             }
         }
-        let mut absent = HashMap::new();
-        for (row, open) in notes.open {
-            if !self.is_present(&row)? {
-                absent.insert(row, open);
-            }
+        if let (Some(last), false) = (records.last(), absent.is_empty()) {
+            self.lookahead.cover(self.connection, self.images, last)?;
         }
-        notes.open = absent;
-        let mut left = LOOKAHEAD;
-        if !notes.open.is_empty() {
-            outbox::read(self.connection, self.images, last, |record| {
-                self.follow(&mut notes, &record, usize::MAX, record.position <= through);
-                left -= 1;
-                left > 0 && !notes.open.is_empty()
-            })?;
+        for (row, open) in absent {
+            let follow =
+                |open: Open, next: &Touch| open.follow(*next, next.position <= through, &mut replaced);
+            let unexplained = self.lookahead.of(row).try_fold(open, follow);
+            replaced.extend(unexplained.map(|open| open.newest.position));
         }
-        Ok(notes)
+        replaced.sort_unstable();
+        Ok(replaced)
     }
 
-    /// Learns what a record says about an open note of its row.
-    fn follow(&self, notes: &mut Notes, record: &Record, index: usize, may_be_nested: bool) {
-        if notes.open.is_empty() || record.kind == Kind::Marker {
-            return;
-        }
-        let row = self.row_id(record);
-        let Some(open) = notes.open.remove(&row) else { return };
-        if matches!(record.kind, Kind::Delete | Kind::Note) {
-            return;
-        }
-        if open.is_note && (record.kind == Kind::Insert || self.has_moved(record)) {
-            notes.replaced.push(open.index);
-        }
-        if may_be_nested && record.time_ms == open.time_ms {
-            notes.open.insert(row, Open { index, position: record.position, is_note: false, ..open });
-        }
-    }
-
-    /// The row that a record leaves behind, or that it deleted or noted.
-    fn row_id(&self, record: &Record) -> RowId {
-        let image = &self.images[&record.image].0;
-        (
-            record.image,
-            identity(image, &record.values[record.values.len() - image.width()..])
-                .map(Cell::as_key)
-                .collect(),
-        )
-    }
-
-    fn has_moved(&self, update: &Record) -> bool {
-        let image = &self.images[&update.image].0;
-        let (before, after) = update.values.split_at(image.width());
-        !identity(image, before).eq(identity(image, after))
-    }
-
-    fn is_present(&self, (image, identity): &RowId) -> Result<bool> {
-        let Some(source) = self.sources.iter().find(|source| source.image == self.images[image].0) else {
+    /// Whether the noted row is in its table now. A table whose image has changed is snapshotted again anyway.
+    fn is_present(&self, note: &Record) -> Result<bool> {
+        let Some(source) = self.sources.iter().find(|source| source.image == self.images[&note.image].0)
+        else {
             return Ok(true);
         };
-        let parameters: Vec<_> = (1..=identity.len()).map(|at| format!("?{at}")).collect();
-        let mut select = self
-            .connection
-            .prepare_cached(&format!("SELECT 1 WHERE {}", source.is_present(&parameters)))
-            .or_fail()?;
-        sql::bind_all(&mut select, identity)?;
+        let parameters: Vec<_> =
+            (1..=note.identity(self.images).count()).map(|at| format!("?{at}")).collect();
+        let select = format!("SELECT 1 WHERE {}", source.is_present(Side::Reader, &parameters));
+        let mut select = self.connection.prepare_cached(&select).or_fail()?;
+        sql::bind_all(&mut select, note.identity(self.images))?;
         select.raw_query().next().map(|row| row.is_some()).or_fail()
     }
 
@@ -159,7 +128,7 @@ impl Reader<'_> {
             Kind::Note => return None,
             Kind::Delete => Op::Delete,
             // The old key has a delete of its own.
-            Kind::Update if !self.has_moved(&record) => Op::Update,
+            Kind::Update if !record.touch(self.images).arrives => Op::Update,
             Kind::Update | Kind::Insert => Op::Create,
         };
         let (image, mut older) = (&self.images[&record.image].0, record.values);
@@ -186,10 +155,6 @@ impl Reader<'_> {
             rowid,
         }))
     }
-}
-
-fn identity<'v>(image: &'v Image, values: &'v [Cell]) -> impl Iterator<Item = &'v Cell> {
-    image.layout.key.iter().map(|at| &values[*at]).chain(values.last().filter(|_| image.has_rowid))
 }
 
 /// Leaves only the layout's columns in `values`.

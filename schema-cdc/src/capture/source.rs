@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 use schema_core::changes::{Column, Layout};
-use schema_core::{Affinity, Result, Table};
+use schema_core::{Affinity, Cell, Result, Table};
 use serde::{Deserialize, Serialize};
 
-use super::expression;
+use super::exclusions::Name;
 use super::filter::Filter;
 use super::introspect::{self, Shape};
+use super::warnings;
 use crate::sql::{self, join, quote};
 
 /// What a file captures.
@@ -36,6 +37,18 @@ impl Image {
     pub(super) fn width(&self) -> usize {
         self.layout.columns.len() + usize::from(self.has_rowid)
     }
+
+    /// The key among one row's `values`, then the logged rowid.
+    pub(super) fn identity<'v>(&'v self, values: &'v [Cell]) -> impl Iterator<Item = &'v Cell> {
+        self.layout.key.iter().map(|at| &values[*at]).chain(values.last().filter(|_| self.has_rowid))
+    }
+}
+
+/// Whose connection runs a statement. Only the writer's has the application's collations.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Writer,
+    Reader,
 }
 
 pub(super) struct Source {
@@ -58,41 +71,44 @@ pub(super) fn select(
     report.skipped.extend(
         filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
     );
-    // What was excluded may have been renamed, so nothing new is shipped until the operator has looked.
-    let withheld = |what: String, gone: &str| {
-        format!("{what}: it may be the excluded `{gone}` renamed; run `schema-cdc enable` again")
+    // What was excluded may live on under another name, so nothing like it is shipped until the operator has looked.
+    let withheld = |what: String, excluded: &Name| {
+        format!(
+            "{what}: it may be the excluded `{excluded}` under another name; if not, run `schema-cdc enable` again"
+        )
     };
-    let lost_table = filter.excluded.iter().find(|(table, _)| !exists(table));
+    let (excluded, lost_table) = (&filter.excluded, filter.excluded.lost_table(&tables));
     for name in &tables {
         let declared = declared.iter().map(|stored| &stored.table).find(|table| table.name == *name);
-        if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) || filter.excludes(name, None) {
+        if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) || excluded.contains(name, None)
+        {
             continue;
         }
         let before = before.iter().find(|layout| layout.table.eq_ignore_ascii_case(name));
-        if let (Some((gone, _)), None) = (lost_table, before) {
-            report.skipped.push(withheld(format!("`{name}`"), gone));
+        let original = |column: Option<&str>| excluded.original(name, column).filter(|_| declared.is_none());
+        if let Some(suspect) = lost_table.filter(|_| before.is_none()).or_else(|| original(None)) {
+            report.skipped.push(withheld(format!("`{name}`"), suspect));
             continue;
         }
         let shape = introspect::shape(connection, name)?;
-        let mut excluded = filter
-            .excluded
-            .iter()
-            .filter(|(table, _)| table.eq_ignore_ascii_case(name))
-            .filter_map(|(_, column)| column.as_ref());
-        let lost_column =
-            excluded.find(|gone| shape.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(gone)));
-        let mut is_shipped = |column: &str| match lost_column {
-            _ if filter.excludes(name, Some(column)) => false,
-            Some(gone) if before.is_none_or(|layout| layout.position(column).is_none()) => {
-                report.skipped.push(withheld(format!("`{name}.{column}`"), gone));
-                false
+        let lost_column = excluded.lost_column(&shape);
+        let mut is_shipped = |column: &str| {
+            if excluded.contains(name, Some(column)) {
+                return false;
             }
-            _ => true,
+            let is_new = || before.is_none_or(|layout| layout.position(column).is_none());
+            let why_not = match lost_column.filter(|_| is_new()).or_else(|| original(Some(column))) {
+                Some(suspect) => withheld(format!("`{name}.{column}`"), suspect),
+                None if introspect::can_read(connection, &shape, column) => return true,
+                None => format!("`{name}.{column}`: only the application can compute it"),
+            };
+            report.skipped.push(why_not);
+            false
         };
         match image(&shape, declared, &mut is_shipped) {
             Ok(image) => {
                 report.tables.push(image.layout.clone());
-                report.warnings.extend(blind_spots(&shape));
+                report.warnings.extend(warnings::of(connection, &shape)?);
                 sources.push(Source { shape, image });
             }
             Err(why) => report.skipped.push(format!("`{name}`: {why}")),
@@ -132,29 +148,10 @@ fn image(
     if shape.has_rowid && !shape.key_is_rowid && shape.rowid().is_none() {
         return Err("its columns hide every name of the rowid".into());
     }
+    if let (Some(collation), false) = (shape.foreign_collation(), shape.has_rowid) {
+        return Err(format!("it is stored in the order of `{collation}`, which only the application knows"));
+    }
     Ok(Image { layout: Arc::new(layout), has_rowid })
-}
-
-/// A BEFORE trigger does not yet know an assigned rowid, so it cannot tell what such an index will replace.
-fn blind_spots(shape: &Shape) -> impl Iterator<Item = String> {
-    let is_blind = |unique: &&introspect::Unique| {
-        let terms = unique.sql.as_ref().map(|sql| expression::of_index(sql, shape).0).unwrap_or_default();
-        let mut expressions = terms.iter().zip(&unique.terms).filter(|(_, (column, _))| column.is_none());
-        let reads_rowid =
-            expressions.any(|(term, _)| shape.key_is_rowid && term.columns.contains(&shape.key[0].column));
-        reads_rowid
-            || unique
-                .terms
-                .iter()
-                .any(|(column, _)| column.is_some_and(|column| shape.columns[column].is_generated))
-    };
-    shape.uniques.iter().filter(is_blind).map(|unique| {
-        format!(
-            "`{}`: if index `{}` depends on an assigned rowid or a default, a REPLACE through it is not seen; \
-             `verify --repair` mends that",
-            shape.name, unique.name
-        )
-    })
 }
 
 impl Source {
@@ -207,10 +204,16 @@ impl Source {
 
     /// Conditions under which `_row` has exactly this key. `is` is `=`, or `IS` to match `NULL` too.
     pub(super) fn has_key(&self, key: &[String], is: &str) -> Vec<String> {
+        self.has_key_on(Side::Writer, key, is)
+    }
+
+    fn has_key_on(&self, side: Side, key: &[String], is: &str) -> Vec<String> {
         let parts = self.shape.key.iter().zip(self.key_names()).zip(key);
         let same = |((part, name), value): ((&introspect::Part, String), &String)| {
             // The key's own collation comes first, so that its index is used.
-            let indexed = format!("_row.{name} {is} {value} COLLATE {}", quote(&part.collation));
+            let collation =
+                if side == Side::Reader && part.is_foreign() { "BINARY" } else { &part.collation };
+            let indexed = format!("_row.{name} {is} {value} COLLATE {}", quote(collation));
             if self.is_exact(part) {
                 return indexed;
             }
@@ -222,17 +225,23 @@ impl Source {
     }
 
     /// A condition that holds if the table has a row with this identity, byte for byte.
-    pub(super) fn is_present(&self, identity: &[String]) -> String {
+    pub(super) fn is_present(&self, side: Side, identity: &[String]) -> String {
         let exists = |conditions: Vec<String>| {
             format!("EXISTS (SELECT 1 FROM {} WHERE {})", self.from(), conditions.join(" AND "))
         };
         let (key, rowid) = identity.split_at(self.shape.key.len());
-        let ([rowid], Some(name)) = (rowid, self.rowid()) else { return exists(self.has_key(key, "=")) };
-        let by_rowid = exists([vec![format!("_row.{name} = {rowid}")], self.has_key(key, "IS")].concat());
+        let ([rowid], Some(name)) = (rowid, self.rowid()) else {
+            return exists(self.has_key_on(side, key, "="));
+        };
+        let by_rowid =
+            exists([vec![format!("_row.{name} = {rowid}")], self.has_key_on(side, key, "IS")].concat());
         if key.is_empty() {
             by_rowid
         } else {
-            format!("CASE WHEN {rowid} IS NULL THEN {} ELSE {by_rowid} END", exists(self.has_key(key, "=")))
+            format!(
+                "CASE WHEN {rowid} IS NULL THEN {} ELSE {by_rowid} END",
+                exists(self.has_key_on(side, key, "="))
+            )
         }
     }
 }

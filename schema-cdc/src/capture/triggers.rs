@@ -7,13 +7,24 @@
 //! `REPLACE` deletes rows without firing a trigger. BEFORE triggers therefore note each row that a write is
 //! about to collide with, and the reader settles whether it went.
 
+use rusqlite::Connection;
+use schema_core::Result;
+
 use super::expression::{self, Expression};
 use super::introspect::Unique;
 use super::outbox::{Kind, WIDTH};
-use super::source::Source;
-use crate::sql::{join, quote};
+use super::source::{Side, Source};
+use crate::sql::{Queries, join, quote};
 
-pub(super) const PREFIX: &str = "_cdc_";
+const PREFIX: &str = "_cdc_";
+
+/// Drops those of our triggers whose names pass the test.
+pub(super) fn drop_where(connection: &Connection, test: impl Fn(&str) -> bool) -> Result<()> {
+    let ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1";
+    let names = connection.all(ours, [PREFIX], |row| row.get::<_, String>(0))?;
+    let mut names = names.iter().filter(|name| test(name));
+    names.try_for_each(|name| connection.script(&format!("DROP TRIGGER {}", quote(name))))
+}
 
 /// The `CREATE TRIGGER` statements for a table whose image has the number `image`.
 pub(super) fn create(source: &Source, image: i64) -> String {
@@ -23,7 +34,7 @@ pub(super) fn create(source: &Source, image: i64) -> String {
     let gone = triggers.append(
         Kind::Delete,
         &old,
-        &format!("WHERE NOT {}", source.is_present(&source.identity("OLD"))),
+        &format!("WHERE NOT {}", source.is_present(Side::Writer, &source.identity("OLD"))),
     );
     let updated = triggers.append(Kind::Update, &[old.clone(), source.values("_row")].concat(), &read_back);
     // The newest trigger fires first, so a changed key reads as a delete and then a create.
@@ -139,7 +150,9 @@ impl Triggers<'_> {
     fn notes(&self, mut collisions: Vec<String>, unless: &str) -> String {
         collisions.extend(self.source.shape.uniques.iter().map(|unique| self.index_collision(unique)));
         join(collisions, "", |collides| {
-            let rows = format!("FROM {} WHERE {collides} AND ({unless}) IS NOT 1", self.source.from());
+            // Many rows may match if the index was dropped behind our back.
+            let rows =
+                format!("FROM {} WHERE {collides} AND ({unless}) IS NOT 1 LIMIT 1", self.source.from());
             self.append(Kind::Note, &self.source.values("_row"), &rows)
         })
     }

@@ -1,0 +1,11 @@
+//! Trigger capture of SQLite files that another program writes.
+
+mod app;
+mod control;
+mod exclusions;
+mod fuzz;
+mod healing;
+mod replace;
+mod scaling;
+mod statements;
+mod values;

@@ -1,0 +1,64 @@
+//! Work grows in step with the backlog. It is counted in allocations and SQLite's steps, which unlike time are steady.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use rusqlite::{Connection, StatementStatus};
+
+use crate::app::{TABLE, app};
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+#[allow(unsafe_code, reason = "an allocator cannot be written without it")]
+// SAFETY: every call is passed on unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Each collides once with every row of a table that holds `n`.
+const LOADS: [&str; 4] = [
+    "INSERT INTO t (u, v) SELECT i, 0 FROM n WHERE 1 ON CONFLICT (u) DO UPDATE SET v = 1",
+    "INSERT OR IGNORE INTO t (u, v) SELECT i, 0 FROM n",
+    "REPLACE INTO t (u, v) SELECT i, 0 FROM n",
+    "UPDATE OR REPLACE t SET u = 1",
+];
+
+fn schema(rows: u32) -> String {
+    format!(
+        "{TABLE} CREATE VIEW n AS WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows}) SELECT i FROM n;
+         INSERT INTO t SELECT i, i, i FROM n; CREATE UNIQUE INDEX computed ON t (lower(u)) WHERE u IS NOT NULL"
+    )
+}
+
+#[test]
+fn reading_and_writing_are_linear() {
+    for load in LOADS {
+        let [small, large] = [250, 1000].map(|rows| {
+            let mut app = app(&schema(rows));
+            let mut mirror = app.capture();
+            let connection = Connection::open(&app.path).unwrap();
+            let mut write = connection.prepare(load).unwrap();
+            write.execute([]).unwrap();
+            // A row that is absent makes the reader look ahead.
+            app.run("DELETE FROM t WHERE id % 2");
+            let before = ALLOCATIONS.get();
+            mirror.drain(5);
+            let allocations = ALLOCATIONS.get() - before;
+            assert_eq!(mirror.difference(), None);
+            [allocations, write.get_status(StatementStatus::VmStep).try_into().unwrap()]
+        });
+        assert!((0..2).all(|at| large[at] < 5 * small[at]), "{load}: {small:?} grew to {large:?}");
+    }
+}
