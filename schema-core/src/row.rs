@@ -144,14 +144,11 @@ pub trait Visit {
 /// Visits a row given as its key bytes and the bytes of its other fields, at the current version.
 #[inline]
 pub fn visit_bytes<V: Visit>(raw: bool, key: &[u8], fields: &[u8], visit: &mut V) -> CodecResult<V::Output> {
-    let mut key = KeyBuf::from_slice(key);
-    let key = KeyDecoder::new(&mut key, raw);
     if raw {
-        let mut fields = KeyBuf::from_slice(fields);
-        visit.visit(&mut ByteRow { key, value: KeyDecoder::new(&mut fields, true) })
-    } else {
-        visit.visit(&mut ByteRow { key, value: PackedDecoder(fields) })
+        return visit.visit(&mut ByteRow { key: KeyDecoder::Raw(key), value: KeyDecoder::Raw(fields) });
     }
+    let mut key = KeyBuf::from_slice(key);
+    visit.visit(&mut ByteRow { key: KeyDecoder::Framed(&mut key), value: PackedDecoder(fields) })
 }
 
 struct ByteRow<'a, D> {

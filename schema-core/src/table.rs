@@ -292,8 +292,7 @@ impl Table {
         match value {
             None => Ok(()),
             Some(value) if self.raw => {
-                let mut bytes = KeyBuf::from_slice(value);
-                let mut from = KeyDecoder::new(&mut bytes, true);
+                let mut from = KeyDecoder::Raw(value);
                 all(self.values(), self.key_len, &mut from, each).and_then(|()| from.finish())
             }
             Some(value) => {

@@ -215,6 +215,8 @@ impl Engine for Rocks {
 
     fn compact(&self) -> Result<()> {
         let primary = self.primary()?;
+        // It is refused whenever a write would be, as on SQLite, but writers need not wait for it.
+        drop(primary.lock()?);
         let families = &primary.families;
         let tables = self.tables.iter().flat_map(|table| table.indexes.iter().chain([&table.rows]));
         for family in tables

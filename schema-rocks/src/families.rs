@@ -61,9 +61,9 @@ impl Families {
         };
         // These are what a first open leaves if it is killed early; `lost+found` is a fresh volume's.
         let harmless = |name: &str| {
-            ["LOCK", "IDENTITY", "MANIFEST-000001", "lost+found"].contains(&name)
-                || name.starts_with("LOG")
-                || name.ends_with("tmp")
+            ["LOCK", "LOG", "IDENTITY", "MANIFEST-000001", "lost+found"].contains(&name)
+                || name.starts_with("LOG.old.")
+                || Path::new(name).extension().is_some_and(|extension| extension == "dbtmp")
         };
         match entries.flatten().map(|entry| entry.file_name()).find(|name| !harmless(&name.to_string_lossy()))
         {

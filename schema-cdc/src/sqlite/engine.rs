@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -16,7 +17,7 @@ use super::statements::Statements;
 use super::{Tuning, migrate};
 use crate::Options;
 use crate::capture::{Capture, Host};
-use crate::sql::{Mode, Queries, quote};
+use crate::sql::{Mode, OrFail, Queries, quote};
 
 /// The engine behind [`SqliteStore`](crate::SqliteStore).
 pub struct Sqlite {
@@ -190,7 +191,13 @@ impl Engine for Sqlite {
     }
 
     fn compact(&self) -> Result<()> {
-        self.maintain(|connection| connection.script("VACUUM; PRAGMA wal_checkpoint(PASSIVE)"))
+        self.maintain(|connection| {
+            connection.script("VACUUM")?;
+            // The write-ahead log now holds a second copy of the file. An open read keeps it, and is not waited for.
+            connection.busy_timeout(Duration::ZERO).or_fail()?;
+            let emptied = connection.script("PRAGMA wal_checkpoint(TRUNCATE)");
+            connection.busy_timeout(self.tuning.busy_timeout).or_fail().and(emptied)
+        })
     }
 
     fn stats(&self, table: usize) -> Result<TableStats> {

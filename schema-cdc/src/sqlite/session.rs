@@ -7,7 +7,7 @@ use schema_core::{Error, Result};
 
 use super::Sqlite;
 use super::rows::{Shared, SqliteRows};
-use super::segments;
+use super::segments::{self, Segment};
 use super::statements::Statements;
 use crate::sql::{self, OrFail, Queries, quote};
 
@@ -73,12 +73,7 @@ impl<'a> Session<'a> {
         // The segments are separate statements, and must fail as one.
         connection.run("SAVEPOINT range", [])?;
         let deleted = segments::of_span(table.table(), None, span).and_then(|segments| {
-            segments.iter().try_for_each(|segment| {
-                let delete = format!("DELETE FROM {}{}", quote(&table.placement.rows), segment.condition);
-                let mut statement = connection.prepare_cached(&delete).or_fail()?;
-                sql::bind_all(&mut statement, &segment.parameters)?;
-                statement.raw_execute().or_fail().map(drop)
-            })
+            segments.iter().try_for_each(|segment| delete_segment(connection, table, segment))
         });
         let undone = if deleted.is_err() { connection.run("ROLLBACK TO range", []) } else { Ok(0) };
         deleted.and(undone).and_then(|_| connection.run("RELEASE range", [])).map(drop)
@@ -90,6 +85,29 @@ impl<'a> Session<'a> {
         drop(self);
         engine.make_durable()
     }
+}
+
+fn delete_segment(connection: &Connection, table: &Statements, segment: &Segment) -> Result<()> {
+    let prepare = |sql: &str, parameters| {
+        let mut statement = connection.prepare_cached(sql).or_fail()?;
+        sql::bind_all(&mut statement, parameters).map(|()| statement)
+    };
+    if !table.table().cdc {
+        let delete = format!("DELETE FROM {}{}", quote(&table.placement.rows), segment.condition);
+        return prepare(&delete, &segment.parameters)?.raw_execute().or_fail().map(drop);
+    }
+    // One `DELETE` would log the rows in the order of their rowids, and both backends log them in key order.
+    let select = [table.select(true), &segment.condition, &segments::order_by(table.table(), None, false)];
+    let keys: rusqlite::Result<Vec<_>> = prepare(&select.concat(), &segment.parameters)?
+        .raw_query()
+        .mapped(|row| Ok(sql::cells(row, 0..table.table().key_len)))
+        .collect();
+    let mut delete = connection.prepare_cached(table.delete_sql()).or_fail()?;
+    for key in keys.or_fail()? {
+        sql::bind_all(&mut delete, &key)?;
+        delete.raw_execute().or_fail()?;
+    }
+    Ok(())
 }
 
 #[inline]

@@ -15,7 +15,7 @@ type Prepare = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
 #[derive(Clone)]
 pub struct Tuning {
     cache_bytes: usize,
-    busy_timeout: Duration,
+    pub(super) busy_timeout: Duration,
     prepare: Option<Prepare>,
 }
 

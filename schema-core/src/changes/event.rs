@@ -68,7 +68,7 @@ pub struct Change {
 pub struct Typed<T> {
     /// What happened.
     pub op: Op,
-    /// The row before an update or a delete.
+    /// The row before an update or a delete. An update that overwrote a corrupt row has none.
     pub before: Option<T>,
     /// The row, unless it was deleted.
     pub after: Option<T>,
@@ -117,8 +117,10 @@ impl Change {
             let row = lineage.lift(self.layout.version, cell).and_then(|row| row::decode(&row));
             row.map_err(|error| lineage.current().corrupt(Cell::show_all(self.key()), error))
         };
-        let (before, after) = (self.before.as_ref().map(decode), self.after.as_ref().map(decode));
-        Ok(Some(Typed { op: self.op, before: before.transpose()?, after: after.transpose()? }))
+        let after = self.after.as_ref().map(decode).transpose()?;
+        // The write that mends a corrupt row must get through. A delete has no other image to name its row by.
+        let before = self.before.as_ref().map(decode).filter(|before| before.is_ok() || after.is_none());
+        Ok(Some(Typed { op: self.op, before: before.transpose()?, after }))
     }
 
     /// Roughly the bytes that the change takes.

@@ -86,21 +86,30 @@ impl Encoder for KeyEncoder<'_> {
     }
 }
 
-/// Reads what [`KeyEncoder`] wrote. It unescapes in place, so that text can be borrowed.
-pub(crate) struct KeyDecoder<'a> {
-    rest: &'a mut [u8],
-    raw: bool,
+/// Reads what [`KeyEncoder`] wrote.
+pub(crate) enum KeyDecoder<'a> {
+    /// Unescaped in place, so that text can be borrowed.
+    Framed(&'a mut [u8]),
+    Raw(&'a [u8]),
 }
 
 impl<'a> KeyDecoder<'a> {
     #[inline]
     pub(crate) fn new(bytes: &'a mut [u8], raw: bool) -> Self {
-        Self { rest: bytes, raw }
+        if raw { Self::Raw(bytes) } else { Self::Framed(bytes) }
+    }
+
+    #[inline]
+    fn unread(&self) -> usize {
+        match self {
+            Self::Framed(rest) => rest.len(),
+            Self::Raw(rest) => rest.len(),
+        }
     }
 
     #[inline]
     pub(crate) fn finish(&self) -> CodecResult {
-        consumed(self.rest.len())
+        consumed(self.unread())
     }
 }
 
@@ -133,15 +142,13 @@ impl<'a> Decoder<'a> for KeyDecoder<'a> {
         self.bytes()
     }
     fn bytes(&mut self) -> CodecResult<&'a [u8]> {
-        if self.raw {
-            return self.fixed(self.rest.len());
-        }
+        let Self::Framed(rest) = self else { return self.fixed(self.unread()) };
         let (mut read, mut written) = (0, 0);
         loop {
-            let run = memchr::memchr(0, &self.rest[read..]).ok_or_else(truncated)?;
-            let mark = *self.rest.get(read + run + 1).ok_or_else(truncated)?;
+            let run = memchr::memchr(0, &rest[read..]).ok_or_else(truncated)?;
+            let mark = *rest.get(read + run + 1).ok_or_else(truncated)?;
             if read != written {
-                self.rest.copy_within(read..=read + run, written);
+                rest.copy_within(read..=read + run, written);
             }
             read += run + 2;
             match mark {
@@ -153,14 +160,17 @@ impl<'a> Decoder<'a> for KeyDecoder<'a> {
     }
     #[inline]
     fn fixed(&mut self, len: usize) -> CodecResult<&'a [u8]> {
-        Ok(self.rest.split_off_mut(..len).ok_or_else(truncated)?)
+        match self {
+            Self::Framed(rest) => Ok(rest.split_off_mut(..len).ok_or_else(truncated)?),
+            Self::Raw(rest) => rest.split_off(..len).ok_or_else(truncated),
+        }
     }
     #[inline]
     fn option(&mut self) -> CodecResult<bool> {
         self.bool()
     }
     fn count(&mut self) -> CodecResult<usize> {
-        usize::try_from(self.uint(64)?).ok().filter(|count| *count <= self.rest.len()).ok_or_else(truncated)
+        usize::try_from(self.uint(64)?).ok().filter(|count| *count <= self.unread()).ok_or_else(truncated)
     }
     fn variant<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32> {
         variant_named(self.text()?, names)

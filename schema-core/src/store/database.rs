@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Options, Reader, Store};
 use crate::backend::Engine;
 use crate::observe::observe;
-use crate::{Catalog, Plan, Result};
+use crate::{Catalog, Error, Plan, Result};
 
 /// The catalog `C` stored in the engine `E`. Its calls are those of [`Store`] and [`Reader`].
 pub struct Database<E, C> {
@@ -25,13 +25,18 @@ impl<E: Engine, C: Catalog> Database<E, C> {
     /// [`Database::open`] with options.
     pub fn open_with(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Self> {
         observe!("open");
-        Ok(Self { engine: Arc::new(E::open(path.as_ref(), C::TABLES, options)?), catalog: PhantomData })
+        Ok(Self { engine: Arc::new(E::open(named(path.as_ref())?, C::TABLES, options)?), catalog: PhantomData })
     }
 
     /// What [`Database::open_with`] would do, or why it would refuse. Nothing is changed.
     pub fn plan(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Plan> {
-        E::plan(path.as_ref(), C::TABLES, options)
+        E::plan(named(path.as_ref())?, C::TABLES, options)
     }
+}
+
+/// Joined to a file's name, an empty path would mean the current folder.
+fn named(path: &Path) -> Result<&Path> {
+    if path.as_os_str().is_empty() { Err(Error::open(path, "the path is empty")) } else { Ok(path) }
 }
 
 impl<E, C> Clone for Database<E, C> {

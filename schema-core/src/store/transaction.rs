@@ -3,6 +3,7 @@
 use super::{Reader, Store, batch};
 use crate::backend::{Engine, Op, Writes};
 use crate::key::KeyRange;
+use crate::observe::observe;
 use crate::{Contains, KeyRef, Result, Row, Schema};
 
 /// The store as it was at [`Store::snapshot`]. Its calls are those of [`Reader`].
@@ -37,6 +38,7 @@ impl<S: Store> Transaction<'_, S> {
     where
         S::Catalog: Contains<R::Table>,
     {
+        observe!("put", R::Table);
         batch::with_put::<S::Catalog, R>(row, true, |op| self.0.apply(op))
     }
 
@@ -45,6 +47,7 @@ impl<S: Store> Transaction<'_, S> {
     where
         S::Catalog: Contains<R::Table>,
     {
+        observe!("insert", R::Table);
         batch::with_put::<S::Catalog, R>(row, false, |op| self.0.apply(op))
     }
 
@@ -53,6 +56,7 @@ impl<S: Store> Transaction<'_, S> {
     where
         S::Catalog: Contains<T>,
     {
+        observe!("delete", T);
         batch::with_delete::<S::Catalog, T>(key, |op| self.0.apply(op))
     }
 
@@ -61,6 +65,7 @@ impl<S: Store> Transaction<'_, S> {
     where
         S::Catalog: Contains<T>,
     {
+        observe!("delete_range", T);
         let table = <S::Catalog as Contains<T>>::INDEX;
         batch::span_to_delete::<T>(range)?
             .map_or(Ok(()), |span| self.0.apply(Op::DeleteRange { table, span: &span }))

@@ -1,0 +1,31 @@
+//! The store's promises, on both backends.
+
+/// Runs each named function, generic over [`support::Backend`], as one test per backend.
+macro_rules! on_both {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn rocks() -> crate::support::Outcome {
+                super::$name::<schema_rocks::Rocks>()
+            }
+            #[test]
+            fn sqlite() -> crate::support::Outcome {
+                super::$name::<schema_cdc::Sqlite>()
+            }
+        }
+    )*};
+}
+
+mod allocations;
+mod bad_input;
+mod bank;
+mod cases;
+mod changes;
+mod concurrency;
+mod conformance;
+mod crashes;
+#[cfg(feature = "observe")]
+mod observe;
+mod operations;
+mod support;
+mod syncs;
