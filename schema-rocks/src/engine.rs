@@ -218,12 +218,9 @@ impl Engine for Rocks {
         // It is refused whenever a write would be, as on SQLite, but writers need not wait for it.
         drop(primary.lock()?);
         let families = &primary.families;
-        let tables = self.tables.iter().flat_map(|table| table.indexes.iter().chain([&table.rows]));
-        for family in tables
-            .copied()
-            .chain(primary.log.as_ref().map(|log| log.family))
-            .map(|family| families.handle(family))
-        {
+        // Any family left unflushed would keep the write-ahead log, with every deleted row in it.
+        for name in families.names() {
+            let family = families.handle(families.find(name)?);
             // The compaction itself reports nothing, so the flush is what shows a full disk.
             families.db().flush_cf(family).map_err(engine_error)?;
             families.db().compact_range_cf(family, None::<&[u8]>, None::<&[u8]>);

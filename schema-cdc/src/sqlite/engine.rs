@@ -141,7 +141,8 @@ impl Engine for Sqlite {
     }
 
     fn write<'o>(&self, ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
-        if ops.len() > 1 {
+        // A range may be read before it is deleted, and SQLite does not wait for a lock that a reader asks for.
+        if ops.len() > 1 || ops.clone().any(|op| matches!(op, Op::DeleteRange { .. })) {
             let session = self.begin()?;
             session.apply_all(ops)?;
             return session.commit();

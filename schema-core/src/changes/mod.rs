@@ -1,6 +1,6 @@
 //! Reading the log of the tables marked `cdc`.
 //!
-//! Applying a cursor's [`Event`]s in order gives exactly the tables. Both backends produce the same events.
+//! Applying a cursor's [`Event`]s in order gives exactly the tables. Both backends log the same changes.
 
 mod cursor;
 mod event;
