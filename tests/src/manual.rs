@@ -9,4 +9,7 @@ macro_rules! pages {
     };
 }
 
-pages! {}
+pages! {
+    changes "docs/changes.md"
+    storing "docs/storing.md"
+}

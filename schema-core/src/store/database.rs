@@ -25,7 +25,10 @@ impl<E: Engine, C: Catalog> Database<E, C> {
     /// [`Database::open`] with options.
     pub fn open_with(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Self> {
         observe!("open");
-        Ok(Self { engine: Arc::new(E::open(named(path.as_ref())?, C::TABLES, options)?), catalog: PhantomData })
+        Ok(Self {
+            engine: Arc::new(E::open(named(path.as_ref())?, C::TABLES, options)?),
+            catalog: PhantomData,
+        })
     }
 
     /// What [`Database::open_with`] would do, or why it would refuse. Nothing is changed.

@@ -72,7 +72,9 @@ fn a_corrupt_row_can_be_overwritten<E: Backend>() -> Outcome {
 }
 
 fn a_corrupt_row_can_be_deleted<E: Backend>() -> Outcome {
-    for change in [mended::<E>(|db| db.delete::<Account>(4))?, mended::<E>(|db| db.delete_range::<Account>(3..5))?] {
+    for change in
+        [mended::<E>(|db| db.delete::<Account>(4))?, mended::<E>(|db| db.delete_range::<Account>(3..5))?]
+    {
         assert_eq!((change.op, Vec::from_iter(change.key())), (Op::Delete, vec![&Cell::Integer(4)]));
         assert_says(change.typed::<Account>(), &["row 4 of table `accounts` is corrupt"]);
     }

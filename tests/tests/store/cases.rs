@@ -192,7 +192,10 @@ fn a_postcard_value_that_would_not_read_back_is_refused<E: Backend>() -> Outcome
         Awkward::Flattens { inner: Skips { maybe: Some(1) } },
     ] {
         let error = db.put(&Packed { id: 1, value }).unwrap_err();
-        assert!(matches!(&error, Error::Unstorable { reason, .. } if reason.contains("use `json`")), "{error}");
+        assert!(
+            matches!(&error, Error::Unstorable { reason, .. } if reason.contains("use `json`")),
+            "{error}"
+        );
     }
     assert!(!db.contains::<Packed>(1)?);
     Ok(())

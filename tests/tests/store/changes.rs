@@ -25,7 +25,8 @@ fn a_new_cursor_starts_with_a_snapshot<E: Backend>() -> Outcome {
     db.put(&account(1, 2))?;
     db.put(&Receipt { id: 1, memo: vec![] })?;
     let events = drain(&mut db.changes().cursor("late")?)?;
-    let [Event::SnapshotBegin { table: None }, row, Event::SnapshotEnd { table: None, .. }] = &events[..] else {
+    let [Event::SnapshotBegin { table: None }, row, Event::SnapshotEnd { table: None, .. }] = &events[..]
+    else {
         panic!("{events:?}")
     };
     assert_eq!(row.typed()?, Some(Typed { op: Op::Read, before: None, after: Some(account(1, 2)) }));

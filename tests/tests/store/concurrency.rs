@@ -49,7 +49,9 @@ fn one_racing_insert_wins<E: Backend>() -> Outcome {
             db.insert(&Account { id, owner: round.to_string(), balance: 0 }).map(|()| id)
         };
         let results = thread::scope(|scope| {
-            [0, 1, 2, 3, 4, 5, 6, 7].map(|at| scope.spawn(move || race(round * 8 + at))).map(|racer| racer.join())
+            [0, 1, 2, 3, 4, 5, 6, 7]
+                .map(|at| scope.spawn(move || race(round * 8 + at)))
+                .map(|racer| racer.join())
         });
         let (won, lost): (Vec<_>, Vec<_>) = results.into_iter().map(Result::unwrap).partition(Result::is_ok);
         let taken = Error::UniqueViolation { index: "accounts_by_owner".into(), value: format!("'{round}'") };
@@ -185,7 +187,9 @@ fn tokio_tasks_share_a_store<E: Backend>() -> Outcome {
                 batch.delete::<Receipt>(u64::MAX)?;
                 // A batch may be held over an await.
                 tokio::task::yield_now().await;
-                tokio::task::spawn_blocking(move || db.write(batch).and_then(|()| transfer(&db, b""))).await.unwrap()
+                tokio::task::spawn_blocking(move || db.write(batch).and_then(|()| transfer(&db, b"")))
+                    .await
+                    .unwrap()
             });
         }
         all(tasks.join_all().await.into_iter())

@@ -40,7 +40,8 @@ fn a_killed_writer_loses_nothing<E: Backend>() -> Outcome {
             let mut command = rerun(&[], &scratch.path)?;
             command.envs(rng.bool().then_some(("BUFFERED", "1")));
             let mut child = command.stdout(Stdio::piped()).spawn()?;
-            let mut lines = BufReader::new(child.stdout.take().ok_or("no pipe")?).lines().map_while(Result::ok);
+            let mut lines =
+                BufReader::new(child.stdout.take().ok_or("no pipe")?).lines().map_while(Result::ok);
             // Some kills land in the recovery from the one before.
             let awaited = if rng.u8(..4) == 0 { "opening" } else { "done" };
             let first = lines.find(|line| line.starts_with(awaited));
@@ -63,7 +64,9 @@ fn a_full_disk_is_an_error_and_loses_nothing<E: Backend>() -> Outcome {
             match transfer(&db, &vec![7; 30_000]) {
                 Ok(id) => println!("done {id}"),
                 Err(Error::Engine(_) | Error::SyncFailed(_)) if failures < 3 => failures += 1,
-                Err(Error::Engine(_) | Error::SyncFailed(_)) => return Ok(crate::bank::reconcile(&db).map(drop)?),
+                Err(Error::Engine(_) | Error::SyncFailed(_)) => {
+                    return Ok(crate::bank::reconcile(&db).map(drop)?);
+                }
                 Err(other) => return Err(other.into()),
             }
         }

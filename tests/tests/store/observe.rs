@@ -25,7 +25,8 @@ fn each_call_is_counted<E: Backend>() -> Outcome {
     let mut counts = Vec::new();
     for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
         let DebugValue::Counter(count) = value else { panic!("{value:?}") };
-        let labels = Vec::from_iter(key.key().labels().map(|label| format!("{}={}", label.key(), label.value())));
+        let labels =
+            Vec::from_iter(key.key().labels().map(|label| format!("{}={}", label.key(), label.value())));
         counts.push(format!("{} {} {count}", key.key().name(), labels.join(" ")));
     }
     counts.sort();

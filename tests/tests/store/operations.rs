@@ -77,11 +77,15 @@ fn rocks_tuning_reaches_each_family() -> Outcome {
     db.compact()?;
     assert_eq!(reconcile(&db)?, 1);
     let mut files = scratch.files()?.into_iter();
-    let saved = files.rfind(|(path, _)| path.to_string_lossy().contains("OPTIONS-")).ok_or("no options file")?;
+    let saved =
+        files.rfind(|(path, _)| path.to_string_lossy().contains("OPTIONS-")).ok_or("no options file")?;
     let saved = String::from_utf8(saved.1)?;
     assert!(saved.contains("max_background_jobs=7"));
-    for (family, compression) in [("accounts", "kSnappy"), ("accounts_by_owner", "kSnappy"), ("receipts", "kZSTD")] {
-        let section = saved.split("\n[").find(|section| section.starts_with(&format!("CFOptions \"{family}\"")));
+    for (family, compression) in
+        [("accounts", "kSnappy"), ("accounts_by_owner", "kSnappy"), ("receipts", "kZSTD")]
+    {
+        let section =
+            saved.split("\n[").find(|section| section.starts_with(&format!("CFOptions \"{family}\"")));
         assert!(section.ok_or(family)?.contains(&format!(" compression={compression}")), "{family}");
     }
     Ok(())

@@ -79,7 +79,11 @@ impl Backend for Sqlite {
         let mut select = connection.prepare("SELECT * FROM _cdc_log")?;
         let width = select.column_count();
         let records = select.query_map([], |row| {
-            Ok((0..width).filter_map(|at| row.get_ref_unwrap(at).as_bytes().ok()).flatten().copied().collect())
+            Ok((0..width)
+                .filter_map(|at| row.get_ref_unwrap(at).as_bytes().ok())
+                .flatten()
+                .copied()
+                .collect())
         })?;
         Ok(records.collect::<Result<_, _>>()?)
     }

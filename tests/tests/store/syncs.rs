@@ -90,7 +90,8 @@ fn waiting_writers_share_syncs<E: Backend>() -> Outcome {
         step();
         std::thread::scope(|scope| {
             for thread in 0..8 {
-                scope.spawn(move || (0..4).for_each(|at| db.put(&account(100 + thread * 4 + at, 0)).unwrap()));
+                scope
+                    .spawn(move || (0..4).for_each(|at| db.put(&account(100 + thread * 4 + at, 0)).unwrap()));
             }
         });
         step();

@@ -20,7 +20,11 @@ impl<L: Log> Follower<L> {
     }
 
     /// Reads a little, and perhaps commits. Returns the replica if there was nothing to read.
-    pub fn step(&mut self, open: impl Fn(&str) -> Result<Cursor<L>>, rng: &mut Rng) -> Result<Option<&Model>> {
+    pub fn step(
+        &mut self,
+        open: impl Fn(&str) -> Result<Cursor<L>>,
+        rng: &mut Rng,
+    ) -> Result<Option<&Model>> {
         let cursor = match &mut self.cursor {
             Some(cursor) => cursor,
             closed => {

@@ -83,7 +83,11 @@ pub trait Parts: Key + Ord + Clone + Debug {
     fn from_owned(owned: Self::Owned) -> Self;
     fn compare(&self, other: &Self, len: usize) -> Ordering;
     fn span(range: &Range<Self>, raw: bool) -> CodecResult<Span>;
-    fn prefix<'s, S: Source, T: Schema>(&self, len: usize, scan: Scan<'s, S, T, Self>) -> Scan<'s, S, T, Self>;
+    fn prefix<'s, S: Source, T: Schema>(
+        &self,
+        len: usize,
+        scan: Scan<'s, S, T, Self>,
+    ) -> Scan<'s, S, T, Self>;
 }
 
 /// Evaluates `$body` with `$lend` giving the first `$len` fields of a key, whose type differs by length.

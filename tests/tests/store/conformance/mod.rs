@@ -159,10 +159,12 @@ fn run<E: Backend>(seed: u64) -> Outcome<Vec<String>> {
             }
         }
         for follower in &mut followers {
-            while round == 2 && follower.step(open, &mut pace)?.is_none_or(|replica| {
-                assert_eq!(*replica, run.model.captured());
-                false
-            }) {}
+            while round == 2
+                && follower.step(open, &mut pace)?.is_none_or(|replica| {
+                    assert_eq!(*replica, run.model.captured());
+                    false
+                })
+            {}
             follower.cursor = None;
         }
         run.compare_log(&mut log)?;

@@ -73,7 +73,8 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
         } else {
             expected.retain(|row| of(row).compare(&value, len).is_eq());
             steps.push(format!("{len} of {value:?}"));
-            scan = if len == K::LEN && rng.bool() { scan.equals(value.lend()) } else { value.prefix(len, scan) };
+            scan =
+                if len == K::LEN && rng.bool() { scan.equals(value.lend()) } else { value.prefix(len, scan) };
         }
     }
     if rng.bool() {
