@@ -63,7 +63,14 @@ cargo)
 test)
     prepare_build
     prepare_tests
-    cargo test --workspace --all-features "$@"
+    cargo test --workspace --exclude schema-bench --all-features "$@"
+    ;;
+bench)
+    prepare_build
+    target=${CARGO_TARGET_DIR:-target}
+    cargo build --release --package schema-bench --package schema-rocks --features schema-rocks/cli
+    cargo build --release --manifest-path tests/peers/Cargo.toml --target-dir "$target" --bin rockbound-bench
+    exec "$target/release/schema-bench" "$@"
     ;;
 *)
     echo "usage: ./x demo | test [ARGS] | bench [ARGS] | cargo ARGS" >&2

@@ -1,0 +1,43 @@
+//! One entry for each target.
+
+mod capture;
+mod commands;
+mod compile;
+mod migrations;
+mod stores;
+
+use anyhow::Result;
+
+use crate::Config;
+use crate::report::Table;
+
+pub struct Row {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&Config) -> Result<Vec<Table>>,
+}
+
+const fn row(name: &'static str, run: fn(&Config) -> Result<Vec<Table>>, about: &'static str) -> Row {
+    Row { name, about, run }
+}
+
+pub const ALL: &[Row] = &[
+    row(
+        "rocks",
+        stores::rocks,
+        "The RocksDB store's main calls, per row, beside rockbound and hand-written code",
+    ),
+    row("rocks-calls", stores::rocks_calls, "The RocksDB store's other calls, beside hand-written code"),
+    row("sqlite", stores::sqlite, "Every call of the SQLite store, beside hand-written rusqlite"),
+    row("sqlite-u64", stores::sqlite_u64, "The SQLite store with `u64` keys, which cannot be rowids"),
+    row("indexes", stores::indexes, "The RocksDB store's indexes, per row, beside native_db"),
+    row("capture", capture::batched, "A captured write, per row, 1,000 rows a transaction"),
+    row("capture-single", capture::single, "A captured write, one row a transaction"),
+    row("changes", capture::changes, "Writing a `cdc` table and reading its typed changes, per row"),
+    row("additive", migrations::additive, "Planning and opening after a field is added"),
+    row("rewrite", migrations::rewrite, "A rewrite of ten times the rows"),
+    row("index-build", migrations::index_build, "An index build over ten times the rows"),
+    row("drop-retired", migrations::drop_retired, "Dropping a retired table of ten times the rows"),
+    row("commands", commands::run, "The `schema-rocks` commands, each as a whole process"),
+    row("check", compile::check, "`cargo check` of 200 tables, beside serde's derives"),
+];
