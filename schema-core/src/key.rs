@@ -49,15 +49,17 @@ macro_rules! ordered_as_field {
         type Owned = Self;
 
         #[inline]
-        fn encode_ref<E: $crate::codec::Encoder>(
-            value: <Self as $crate::key::Ordered>::Ref<'_>,
-            to: &mut E,
+        fn encode_ref<__E: $crate::codec::Encoder>(
+            __value: <Self as $crate::key::Ordered>::Ref<'_>,
+            __to: &mut __E,
         ) -> $crate::codec::CodecResult {
-            <Self as $crate::Field>::encode(::core::borrow::Borrow::borrow(&value), to)
+            <Self as $crate::Field>::encode(::core::borrow::Borrow::borrow(&__value), __to)
         }
         #[inline]
-        fn decode_owned<'r, D: $crate::codec::Decoder<'r>>(from: &mut D) -> $crate::codec::CodecResult<Self> {
-            <Self as $crate::Field>::decode(from)
+        fn decode_owned<'r, __D: $crate::codec::Decoder<'r>>(
+            __from: &mut __D,
+        ) -> $crate::codec::CodecResult<Self> {
+            <Self as $crate::Field>::decode(__from)
         }
     };
 }
@@ -214,6 +216,7 @@ pub trait KeyRange<'a, K> {
 
 macro_rules! range {
     ([$($end:ident)*] $ty:ty, |$range:pat_param| $bounds:expr) => {
+        #[diagnostic::do_not_recommend]
         impl<'a, K: Key, $($end: Prefix<'a, K>),*> KeyRange<'a, K> for $ty {
             fn span(self, raw: bool) -> CodecResult<crate::backend::Span> {
                 let $range = self;
@@ -234,6 +237,7 @@ range!([P] ops::RangeInclusive<P>, |range| {
     (Bound::Included(start), Bound::Included(end))
 });
 
+#[diagnostic::do_not_recommend]
 impl<K: Key> KeyRange<'_, K> for ops::RangeFull {
     fn span(self, _: bool) -> CodecResult<crate::backend::Span> {
         Ok(crate::backend::Span::default())

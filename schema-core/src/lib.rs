@@ -27,6 +27,7 @@
 
 pub mod backend;
 pub mod changes;
+mod checks;
 pub mod codec;
 mod error;
 mod evolve;
@@ -79,25 +80,18 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use std::convert::From;
-    pub use std::default::Default;
     pub use std::iter::IntoIterator;
     pub use std::option::Option::{self, None, Some};
-    pub use std::primitive::{str, u8, usize};
+    pub use std::primitive::{bool, str, u8, usize};
     pub use std::result::Result::Ok;
     pub use std::vec::Vec;
 
     pub use schema_core_derive::catalog;
 
+    pub use crate::checks::*;
     pub use crate::codec::{CodecResult, Decoder, Encoder};
     pub use crate::field::adapters::*;
     pub use crate::field::{Borrowed, member, variant};
     pub use crate::registry::{Clash, Message, find_clashes, slot_count};
-    pub use crate::row::{RowDecoder, check, convert};
-    pub use crate::schema::{check_previous, check_raw_field};
-
-    /// Fails the build unless `T` can be part of a key.
-    pub const fn key_part<T: crate::key::KeyPart>() {}
-
-    /// Fails the build unless `T` can be in an index.
-    pub const fn ordered<T: crate::key::Ordered>() {}
+    pub use crate::row::{RowDecoder, check};
 }

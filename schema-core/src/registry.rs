@@ -3,6 +3,10 @@
 use crate::Descriptor;
 
 /// The tables of one database. Declare it with [`catalog!`](crate::catalog!).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a catalog",
+    note = "list the tables with `catalog!(App {{ ... }})`, and name `App` here"
+)]
 pub trait Catalog: 'static {
     /// The tables, in the order listed.
     const TABLES: &'static [&'static Descriptor];
@@ -92,22 +96,23 @@ pub struct Message {
 }
 
 impl Message {
-    /// Says who shares the name, and the fix.
-    pub const fn clash(tables: &[&Descriptor], (later, earlier): (Owner, Owner)) -> Self {
+    /// Says who shares the name, and the fix. `types` are the tables as the catalog spells them.
+    pub const fn clash(tables: &[&Descriptor], types: &[&str], clash: Clash) -> Self {
         const fn kind(owner: Owner) -> &'static str {
             if owner.part == 0 { "table `" } else { "an index of `" }
         }
+        let mut message = Self { bytes: [0; 1024], len: 0 };
+        let Some((later, earlier)) = clash else { return message };
         let mut words: &[&str] = &[
             kind(later),
-            tables[later.table].type_name,
+            types[later.table],
             "` and ",
             kind(earlier),
-            tables[earlier.table].type_name,
+            types[earlier.table],
             "` both use the name \"",
             later.name(tables),
             "\" (case is ignored); give one of them another `name = \"...\"`",
         ];
-        let mut message = Self { bytes: [0; 1024], len: 0 };
         while let [word, rest @ ..] = words {
             let room = message.bytes.split_at_mut(message.len).1;
             if word.len() <= room.len() {
@@ -119,11 +124,11 @@ impl Message {
         message
     }
 
-    /// The message.
-    pub const fn text(&self) -> &str {
+    /// The message, if there was a clash.
+    pub const fn text(&self) -> Option<&str> {
         match str::from_utf8(self.bytes.split_at(self.len).0) {
-            Ok(text) => text,
-            Err(_) => unreachable!(),
+            Ok(text) if !text.is_empty() => Some(text),
+            _ => None,
         }
     }
 }

@@ -4,11 +4,10 @@ use std::marker::PhantomData;
 
 use crate::Member;
 use crate::codec::{CodecResult, Encoder};
-use crate::field::Form;
 use crate::key::Key;
 use crate::row::{EncodedRow, RowDecoder};
 
-/// A struct that is a table. Derive it; see the [crate documentation](crate) for the attributes.
+/// A struct that is a table. Derive it; [the derive](macro@crate::Schema) lists the attributes.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a table", note = "add `#[derive(Schema)]` to it")]
 pub trait Schema: Row<Table = Self> + Sized + 'static {
     /// The table's name, version and indexes.
@@ -105,32 +104,3 @@ impl<T, K, const UNIQUE: bool> Clone for Index<T, K, UNIQUE> {
 }
 
 impl<T, K, const UNIQUE: bool> Copy for Index<T, K, UNIQUE> {}
-
-/// Fails the build unless `previous` can be an earlier version of `table`.
-pub const fn check_previous(table: &Descriptor, previous: &Descriptor) {
-    assert!(
-        table.name.eq_ignore_ascii_case(previous.name),
-        "the struct in `from` is another table; give both structs the same `#[schema(name = \"...\")]`"
-    );
-    assert!(
-        previous.version < table.version,
-        "the struct in `from` is not older; raise this struct's `version`"
-    );
-}
-
-/// Fails the build unless a `raw` table can tell where a field of this form ends.
-pub const fn check_raw_field(form: Form, is_last: bool) {
-    match form {
-        Form::Fixed => {}
-        Form::Open => assert!(
-            is_last,
-            "a `raw` table has no framing, so only the last field of its key or value may vary in length; \
-             merge the fields into one with `#[schema(with = module)]`"
-        ),
-        Form::Nested(_) => {
-            panic!(
-                "a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`"
-            )
-        }
-    }
-}

@@ -34,10 +34,11 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `with = module` | store the bytes of `module::encode(&T)`, and read them with `module::decode(&[u8])` |
 #[proc_macro_derive(Schema, attributes(schema))]
 pub fn derive_schema(input: TokenStream) -> TokenStream {
-    let input = parse_macro_input!(input as DeriveInput);
+    let mut input = parse_macro_input!(input as DeriveInput);
+    model::spell_out_self(&mut input);
     match model::Table::parse(&input) {
         Ok(table) => expand::table(&table),
-        Err(error) => expand::table_stub(&input, &error),
+        Err(rejected) => expand::table_stub(&input, &rejected),
     }
     .into()
 }

@@ -8,40 +8,50 @@ use serde::de::DeserializeOwned;
 
 use crate::codec::{CodecError, CodecResult, Encoder, PackedDecoder};
 
-/// Writes `value` as JSON text, if that reads back equal.
-pub fn encode_json<T: Serialize + DeserializeOwned + PartialEq>(
-    value: &T,
-    to: &mut impl Encoder,
-) -> CodecResult {
-    const FIX: &str = "use `postcard` or `with`, or keep NaN, nested `None` and skipped fields out of it";
-    let text = serde_json::to_string(value).map_err(|error| refuse::<T>("json", error, FIX))?;
-    reads_back(value, decode_json(&text), "json", FIX)?;
-    to.text(text.as_bytes());
-    Ok(())
+/// The type of a `json` or `postcard` field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be stored as `json` or `postcard`",
+    label = "needs `Serialize`, `Deserialize` and `PartialEq`",
+    note = "derive all three, since each write checks that the value reads back equal, or use `with = module`"
+)]
+pub trait Serde: Sized {
+    /// Writes the value as JSON text, if that reads back equal.
+    fn encode_json(&self, to: &mut impl Encoder) -> CodecResult;
+    /// Reads what [`Serde::encode_json`] wrote.
+    fn decode_json(text: &str) -> CodecResult<Self>;
+    /// Writes the value as postcard bytes, if those read back equal.
+    fn encode_postcard(&self, to: &mut impl Encoder) -> CodecResult;
+    /// Reads what [`Serde::encode_postcard`] wrote.
+    fn decode_postcard(bytes: &[u8]) -> CodecResult<Self>;
 }
 
-/// Reads what [`encode_json`] wrote.
-pub fn decode_json<T: DeserializeOwned>(text: &str) -> CodecResult<T> {
-    serde_json::from_str(text).map_err(CodecError::new)
-}
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + PartialEq> Serde for T {
+    fn encode_json(&self, to: &mut impl Encoder) -> CodecResult {
+        const FIX: &str = "use `postcard` or `with`, or keep NaN, nested `None` and skipped fields out of it";
+        let text = serde_json::to_string(self).map_err(|error| refuse::<T>("json", error, FIX))?;
+        reads_back(self, Self::decode_json(&text), "json", FIX)?;
+        to.text(text.as_bytes());
+        Ok(())
+    }
 
-/// Writes `value` as postcard bytes, if those read back equal.
-pub fn encode_postcard<T>(value: &T, to: &mut impl Encoder) -> CodecResult
-where
-    T: Serialize + DeserializeOwned + PartialEq,
-{
-    const FIX: &str = "use `json`, which supports `skip_serializing_if`, `flatten` and `untagged`";
-    let bytes = postcard::to_stdvec(value).map_err(|error| refuse::<T>("postcard", error, FIX))?;
-    reads_back(value, decode_postcard(&bytes), "postcard", FIX)?;
-    to.bytes(&bytes);
-    Ok(())
-}
+    fn decode_json(text: &str) -> CodecResult<Self> {
+        serde_json::from_str(text).map_err(CodecError::new)
+    }
 
-/// Reads what [`encode_postcard`] wrote.
-pub fn decode_postcard<T: DeserializeOwned>(bytes: &[u8]) -> CodecResult<T> {
-    let mut from = PackedDecoder(bytes);
-    let value = from.take()?;
-    from.finish().map(|()| value)
+    fn encode_postcard(&self, to: &mut impl Encoder) -> CodecResult {
+        const FIX: &str = "use `json` for `skip_serializing_if`, `flatten` and `untagged`, and `with` for NaN";
+        let bytes = postcard::to_stdvec(self).map_err(|error| refuse::<T>("postcard", error, FIX))?;
+        reads_back(self, Self::decode_postcard(&bytes), "postcard", FIX)?;
+        to.bytes(&bytes);
+        Ok(())
+    }
+
+    fn decode_postcard(bytes: &[u8]) -> CodecResult<Self> {
+        let mut from = PackedDecoder(bytes);
+        let value = from.take()?;
+        from.finish().map(|()| value)
+    }
 }
 
 /// Writes what a `with` module's `encode` returned.

@@ -123,6 +123,7 @@ map!([K: Field + Eq + Hash, S: BuildHasher + Default] HashMap<K, V, S>, |map| by
 macro_rules! tuples {
     ([$($done:tt)*]) => {};
     ([$($ty:ident $at:tt)*] $next:ident $next_at:tt $($rest:tt)*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($ty: Field,)* $next: Field> Field for ($($ty,)* $next,) {
             const FORM: Form = Form::nested(&[$($ty::FORM,)* $next::FORM]);
 

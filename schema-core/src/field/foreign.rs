@@ -4,6 +4,7 @@
 #[cfg(any(feature = "uuid", feature = "chrono", feature = "bytes"))]
 macro_rules! stored_as {
     ($ty:ty, $stored:ty, $write:expr, $read:expr) => {
+        #[diagnostic::do_not_recommend]
         impl $crate::Field for $ty {
             const FORM: $crate::field::Form = <$stored>::FORM;
 

@@ -9,6 +9,7 @@ mod scalars;
 pub use borrowed::Borrowed;
 
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedDecoder, PackedEncoder, json};
+use crate::row::RowDecoder;
 use crate::{Member, Shape, Variant};
 
 /// A value that a table can store. Derive it for newtypes, nested structs and enums.
@@ -32,6 +33,13 @@ pub trait Field: Sized {
 
     /// Reads what [`Field::encode`] wrote.
     fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self>;
+
+    // Generated code names only this trait, so that a type without it is reported once.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_column<'a>(row: &mut impl RowDecoder<'a>, is_key: bool) -> CodecResult<Self> {
+        if is_key { row.key() } else { row.value() }
+    }
 
     // `u8` overrides these four, which makes `Vec<u8>` bytes rather than a list.
     #[doc(hidden)]
@@ -67,6 +75,7 @@ pub enum Form {
 
 impl Form {
     /// The form of a value made of `parts`.
+    #[track_caller]
     pub const fn nested(mut parts: &[Self]) -> Self {
         let mut deepest = 0;
         while let [part, rest @ ..] = parts {

@@ -1,9 +1,9 @@
 //! `impl Catalog`, and the check that names are distinct.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::quote;
 
+use super::{refuse, scoped};
 use crate::model::Catalog;
 
 pub fn catalog(catalog: &Catalog) -> TokenStream {
@@ -14,35 +14,35 @@ pub fn catalog(catalog: &Catalog) -> TokenStream {
         .iter()
         .all(|attr| !attr.path().is_ident("doc"))
         .then(|| quote!(#[doc = "The tables of one database."]));
+    let (tables, spellings): (Vec<_>, Vec<_>) = tables.iter().map(|(table, spelled)| (table, spelled)).unzip();
     let each = tables.iter().enumerate().map(|(at, table)| {
-        let report = quote_spanned!(table.span()=> ::core::panic!("{}", __message.text()));
-        let message = syn::Ident::new("__message", table.span());
+        let check = refuse(table, &quote!(__p::Message::clash(__TABLES, __SPELLINGS, __CLASHES[#at]).text()));
         quote! {
-            impl #core::Contains<#table> for #ident {
-                const INDEX: #core::__private::usize = #at;
+            #[diagnostic::do_not_recommend]
+            impl __core::Contains<#table> for #ident {
+                const INDEX: __p::usize = #at;
             }
-            const _: () = if let #core::__private::Some(__clash) = __CLASHES[#at] {
-                let #message = #core::__private::Message::clash(__TABLES, __clash);
-                #report
-            };
+            #check
         }
     });
+    let items = quote! {
+        const __TABLES: &[&__core::Descriptor] = &[#(<#tables as __core::Schema>::DESCRIPTOR),*];
+        const __SPELLINGS: &[&__p::str] = &[#(#spellings),*];
+        const __CLASHES: &[__p::Clash] = &__p::find_clashes::<#count, { __p::slot_count(__TABLES) }>(__TABLES);
+
+        #[diagnostic::do_not_recommend]
+        impl __core::Catalog for #ident {
+            const TABLES: &'static [&'static __core::Descriptor] = __TABLES;
+        }
+        #(#each)*
+    };
+    let items = scoped(core, &items);
     quote! {
         #mistakes
         #doc
         #(#attrs)*
         #[derive(::core::fmt::Debug, ::core::clone::Clone, ::core::marker::Copy)]
         #vis struct #ident;
-
-        const _: () = {
-            const __TABLES: &[&#core::Descriptor] = &[#(<#tables as #core::Schema>::DESCRIPTOR),*];
-            const __CLASHES: &[#core::__private::Clash] =
-                &#core::__private::find_clashes::<#count, { #core::__private::slot_count(__TABLES) }>(__TABLES);
-
-            impl #core::Catalog for #ident {
-                const TABLES: &'static [&'static #core::Descriptor] = __TABLES;
-            }
-            #(#each)*
-        };
+        #items
     }
 }

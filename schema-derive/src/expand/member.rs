@@ -41,7 +41,7 @@ impl Member<'_> {
             }
             Some((_, Some(value))) => Some(quote!(#value)),
             None if !private => None,
-            _ => Some(quote!(<#ty as __p::Default>::default())),
+            _ => Some(quote!(<#ty as __p::HasDefault>::value())),
         };
         let default = value.map_or(quote!(__p::None), |value| {
             let encode = self.encode(&quote!(&__default));
@@ -55,9 +55,12 @@ impl Member<'_> {
         let ty = &self.field.ty;
         match &self.codec {
             Codec::Field => quote!(<#ty as __core::Field>::encode(#value, __to)),
-            Codec::Json => quote!(__p::encode_json::<#ty>(#value, __to)),
-            Codec::Postcard => quote!(__p::encode_postcard::<#ty>(#value, __to)),
-            Codec::With(module) => quote!(__p::encode_with(#module::encode(#value), __to)),
+            Codec::Json => quote!(<#ty as __p::Serde>::encode_json(#value, __to)),
+            Codec::Postcard => quote!(<#ty as __p::Serde>::encode_postcard(#value, __to)),
+            Codec::With(module) => {
+                let encode = quote_spanned!(super::ends(module).1=> #module::encode);
+                quote!(__p::encode_with(#encode(#value), __to))
+            }
         }
     }
 
@@ -71,9 +74,12 @@ impl Member<'_> {
         let ty = &self.field.ty;
         match &self.codec {
             Codec::Field => quote!(#native?),
-            Codec::Json => quote!(__p::decode_json::<#ty>(#text?)?),
-            Codec::Postcard => quote!(__p::decode_postcard::<#ty>(#bytes?)?),
-            Codec::With(module) => quote!(__p::decode_with(#module::decode(#bytes?))?),
+            Codec::Json => quote!(<#ty as __p::Serde>::decode_json(#text?)?),
+            Codec::Postcard => quote!(<#ty as __p::Serde>::decode_postcard(#bytes?)?),
+            Codec::With(module) => {
+                let decode = quote_spanned!(super::ends(module).1=> #module::decode);
+                quote!(__p::decode_with(#decode(#bytes?))?)
+            }
         }
     }
 

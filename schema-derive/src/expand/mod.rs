@@ -8,13 +8,14 @@ mod nested;
 mod stub;
 mod table;
 mod view;
+mod view_traits;
 
 pub use catalog::catalog;
 pub use nested::nested;
 pub use stub::{nested_stub, table_stub};
 pub use table::table;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 
 /// Wraps items in a scope where `__core` is `schema-core` and `__p` its items for generated code.
@@ -26,4 +27,20 @@ fn scoped(core: &impl ToTokens, items: &TokenStream) -> TokenStream {
             #items
         };
     }
+}
+
+/// The places of the first and the last of the user's tokens. A span cannot cover both on stable Rust, but
+/// generated code that starts at one and ends at the other does.
+fn ends(tokens: &impl ToTokens) -> (Span, Span) {
+    let mut spans = tokens.to_token_stream().into_iter().map(|token| token.span());
+    let first = spans.next().unwrap_or_else(Span::call_site);
+    (first, spans.last().unwrap_or(first))
+}
+
+/// A constant that fails the build, on the user's tokens `at`, if `problem` evaluates to a message.
+fn refuse(at: &impl ToTokens, problem: &TokenStream) -> TokenStream {
+    let ((first, last), message) = (ends(at), quote!(__message));
+    let mut report = quote::quote_spanned!(first=> ::core::panic!);
+    report.extend(quote::quote_spanned!(last=> ("{}", #message)));
+    quote!(const _: () = if let __p::Some(#message) = #problem { #report };)
 }

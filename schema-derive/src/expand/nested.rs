@@ -25,18 +25,23 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
     };
     let mut generics = nested.input.generics.clone();
     if !generics.params.is_empty() {
-        for ty in members
-            .iter()
-            .filter(|member| matches!(member.codec, Codec::Field))
-            .map(|member| &member.field.ty)
-        {
-            generics.make_where_clause().predicates.push(parse_quote!(#ty: __core::Field));
+        let bounds = &mut generics.make_where_clause().predicates;
+        for Member { field: syn::Field { ty, .. }, codec, default, .. } in members {
+            match codec {
+                Codec::Field => bounds.push(parse_quote!(#ty: __core::Field)),
+                Codec::Json | Codec::Postcard => bounds.push(parse_quote!(#ty: __p::Serde)),
+                Codec::With(_) => {}
+            }
+            if let Some((_, None)) = default {
+                bounds.push(parse_quote!(#ty: __p::HasDefault));
+            }
         }
     }
     let order = order(nested, generics.clone());
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let items = quote! {
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl #parameters __core::Field for #ident #arguments #bounds {
             const FORM: __core::Form = #form;
             fn shape() -> __p::CodecResult<__core::Shape> {

@@ -1,51 +1,69 @@
-//! Stand-ins emitted beside an error, so that no "trait not implemented" errors follow it.
+//! Stand-ins emitted beside an error, so that no other errors follow from it.
+//!
+//! Wherever a type or a value is needed, the first error stands in for it. The compiler shows that error
+//! once, and stays silent about all code that depends on such a place.
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::DeriveInput;
+use syn::{DeriveInput, Error, Generics, parse_quote};
 
-use super::scoped;
-use crate::model::crate_path;
+use super::{scoped, view};
+use crate::model::{Rejected, crate_path};
 
-pub fn table_stub(input: &DeriveInput, error: &syn::Error) -> TokenStream {
-    let name = input.ident.to_string();
-    let (ident, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -> TokenStream {
+    let (ident, vis, view, unknown) = (&input.ident, &input.vis, view::ident(&input.ident), first(error));
+    let (generics, handles) = (owning(input), handles.iter());
+    let (parameters, arguments, bounds) = generics.split_for_impl();
     let items = quote! {
         impl #parameters __core::Row for #ident #arguments #bounds {
             type Table = Self;
-            fn encode_key<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { loop {} }
-            fn encode_value<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { loop {} }
+            fn encode_key<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
+            fn encode_value<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
         }
         impl #parameters __core::Schema for #ident #arguments #bounds {
-            const DESCRIPTOR: &'static __core::Descriptor = &__core::Descriptor {
-                name: #name, type_name: #name, version: 1, raw: false, cdc: false,
-                indexes: &[], key_len: 1, columns: || loop {}, check: |_| loop {}, previous: __p::None,
-            };
-            type Key = (u64,);
-            type View<'__a> = Self;
-            fn decode<'__a, __R: __p::RowDecoder<'__a>>(_: &mut __R) -> __p::CodecResult<Self> { loop {} }
-            fn from_view(__view: Self) -> Self { __view }
+            const DESCRIPTOR: &'static __core::Descriptor = #unknown;
+            type Key = #unknown;
+            type View<'__a> = #unknown;
+            fn decode<'__a, __R: __p::RowDecoder<'__a>>(_: &mut __R) -> __p::CodecResult<Self::View<'__a>> { #unknown }
+            fn from_view(_: Self::View<'_>) -> Self { #unknown }
+        }
+        impl #parameters #ident #arguments #bounds {
+            #(#vis const #handles: #unknown = #unknown;)*
         }
     };
-    // A generic table cannot meet the bounds of `Schema`, so a stand-in would only add errors.
-    with_error(input, error, &if input.generics.params.is_empty() { items } else { TokenStream::new() })
+    let (errors, items) = (error.to_compile_error(), scoped(&crate_path(&input.attrs), &items));
+    quote!(#errors #items #vis type #view<'a> = #unknown;)
 }
 
-pub fn nested_stub(input: &DeriveInput, error: &syn::Error) -> TokenStream {
-    let (ident, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
+pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
+    let (ident, generics, unknown) = (&input.ident, owning(input), first(error));
+    let (parameters, arguments, bounds) = generics.split_for_impl();
     let items = quote! {
         impl #parameters __core::Field for #ident #arguments #bounds {
-            const FORM: __core::Form = __core::Form::Fixed;
-            fn shape() -> __p::CodecResult<__core::Shape> { loop {} }
-            fn encode<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { loop {} }
-            fn decode<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { loop {} }
+            const FORM: __core::Form = #unknown;
+            fn shape() -> __p::CodecResult<__core::Shape> { #unknown }
+            fn encode<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
+            fn decode<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }
+        }
+        impl #parameters __core::key::KeyPart for #ident #arguments #bounds {}
+        impl #parameters __core::key::Ordered for #ident #arguments #bounds {
+            type Ref<'__a> = #unknown;
+            type Owned = Self;
+            fn encode_ref<__E: __p::Encoder>(_: Self::Ref<'_>, _: &mut __E) -> __p::CodecResult { #unknown }
+            fn decode_owned<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }
         }
     };
-    with_error(input, error, &items)
+    let (errors, items) = (error.to_compile_error(), scoped(&crate_path(&input.attrs), &items));
+    quote!(#errors #items)
 }
 
-fn with_error(input: &DeriveInput, error: &syn::Error, items: &TokenStream) -> TokenStream {
-    let mut all = error.to_compile_error();
-    all.extend(scoped(&crate_path(&input.attrs), items));
-    all
+fn first(error: &Error) -> Option<TokenStream> {
+    error.into_iter().next().map(Error::into_compile_error)
+}
+
+/// The type's generics, bounded as the traits require.
+fn owning(input: &DeriveInput) -> Generics {
+    let mut generics = input.generics.clone();
+    generics.make_where_clause().predicates.push(parse_quote!(Self: 'static));
+    generics
 }

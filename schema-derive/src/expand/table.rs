@@ -1,15 +1,15 @@
 //! `impl Schema`: the descriptor, the key type and the index handles.
 
-use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
-use syn::spanned::Spanned;
+use proc_macro2::TokenStream;
+use quote::quote;
 
-use super::{scoped, view};
+use super::{ends, refuse, scoped, view, view_traits};
 use crate::model::{Codec, Index, Member, Table};
 
 pub fn table(table: &Table<'_>) -> TokenStream {
     let row = &table.input.ident;
-    let key = (0..table.key_len).map(|at| ordered_type(table, at));
+    let key = key_type(table);
+    let view_traits = view::borrows(table).then(|| view_traits::implement(table));
     let (descriptor, checks) = (descriptor(table), checks(table));
     let (encoders, decoders) = (view::encoders(table), view::decoders(table));
     let codecs = (0..table.members.len()).map(|at| field_codec(table, at));
@@ -18,13 +18,17 @@ pub fn table(table: &Table<'_>) -> TokenStream {
         quote!(impl #row { #(#handles)* })
     });
     let items = quote! {
+        #[allow(unused_imports)]
+        use __p::Unordered as _;
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl __core::Schema for #row {
             const DESCRIPTOR: &'static __core::Descriptor = &#descriptor;
-            type Key = (#(#key,)*);
+            type Key = #key;
             #decoders
         }
         #encoders
+        #view_traits
         #(#codecs)*
         #handles
         #checks
@@ -44,11 +48,8 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
     });
     let previous = table.from.as_ref().map_or(quote!(__p::None), |from| {
         let mut row = table.input.ident.clone();
-        row.set_span(from.span());
-        quote!(__p::Some(__core::Previous {
-            descriptor: <#from as __core::Schema>::DESCRIPTOR,
-            convert: __p::convert::<#from, #row>,
-        }))
+        row.set_span(ends(from).0);
+        quote!(__p::Some(<#row as __p::Succeeds<#from>>::PREVIOUS))
     });
     quote!(__core::Descriptor {
         name: #name,
@@ -71,23 +72,30 @@ fn checks(table: &Table<'_>) -> TokenStream {
     for (at, member) in table.members.iter().enumerate() {
         let (ty, form) = (&member.field.ty, member.form());
         if member.key.is_some() && matches!(member.codec, Codec::Field) {
-            checks.extend(quote!(const _: () = __p::key_part::<#ty>();));
+            checks.extend(quote!(const _: () = <#ty as __p::KeyField>::CHECK;));
         }
         if table.raw {
             let is_last = at + 1 == table.key_len || at + 1 == table.members.len();
-            checks
-                .extend(quote_spanned!(member.span()=> const _: () = __p::check_raw_field(#form, #is_last);));
+            checks.extend(refuse(ty, &quote!(__p::raw_field_problem(#form, #is_last))));
         }
     }
     // Evaluating the forms is what finds recursion and nesting that is too deep.
     let forms = table.members.iter().map(Member::form);
     checks.extend(quote!(const _: &[__core::Form] = &[#(#forms),*];));
     if let Some(from) = &table.from {
-        checks.extend(quote_spanned! {from.span().resolved_at(Span::call_site())=>
-            const _: () = __p::check_previous(<#row as __core::Schema>::DESCRIPTOR, <#from as __core::Schema>::DESCRIPTOR);
-        });
+        checks.extend(refuse(from, &quote!(__p::previous_problem(<#row as __core::Schema>::DESCRIPTOR))));
     }
     checks
+}
+
+/// The key's fields as a tuple. One with no order is reported by `checks`, on its own type, so a stand-in
+/// takes its place here, where the compiler would report it again on the derive.
+fn key_type(table: &Table<'_>) -> TokenStream {
+    let parts = (0..table.key_len).map(|at| match (ordered_type(table, at), &table.members[at].codec) {
+        (ty, Codec::Field) => quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>),
+        (ty, _) => ty,
+    });
+    quote!((#(#parts,)*))
 }
 
 /// The type that stands for a field in a key or an index.
@@ -127,7 +135,7 @@ fn handle(table: &Table<'_>, at: usize, index: &Index) -> TokenStream {
         #[doc = #doc]
         #[allow(dead_code, private_interfaces)]
         #vis const #handle: __core::Index<Self, (#(#parts,)*), #unique> = {
-            #(__p::ordered::<#parts>();)*
+            #(let () = <#parts as __p::IndexField>::CHECK;)*
             __core::Index::new(#at)
         };
     }

@@ -6,13 +6,13 @@ use syn::{GenericArgument, PathArguments, Type};
 
 use crate::model::{Codec, Member, Table};
 
-pub(super) fn ident(table: &Table<'_>) -> syn::Ident {
-    format_ident!("{}Ref", table.input.ident)
+pub(super) fn ident(row: &syn::Ident) -> syn::Ident {
+    format_ident!("{}Ref", row)
 }
 
 /// The view's type under the lifetime `'a`. A view that borrows nothing still takes one.
 pub(super) fn declare(table: &Table<'_>) -> TokenStream {
-    let (row, vis, view, core) = (&table.input.ident, &table.input.vis, ident(table), &table.core);
+    let (row, vis, view, core) = (&table.input.ident, &table.input.vis, ident(&table.input.ident), &table.core);
     let doc = format!("A [`{row}`] whose strings and bytes are borrowed.");
     if !borrows(table) {
         return quote! {
@@ -36,7 +36,7 @@ pub(super) fn declare(table: &Table<'_>) -> TokenStream {
 
 /// `impl Row` for the row and its view.
 pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
-    let (row, view) = (&table.input.ident, ident(table));
+    let (row, view) = (&table.input.ident, ident(&table.input.ident));
     let implement = |ty: TokenStream, is_view: bool| {
         let mut writes = table.members.iter().map(|member| {
             let name = &member.access;
@@ -49,6 +49,7 @@ pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
         let key: Vec<_> = writes.by_ref().take(table.key_len).collect();
         quote! {
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl __core::Row for #ty {
                 type Table = #row;
                 #[inline]
@@ -69,14 +70,14 @@ pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
 
 /// The items of `impl Schema` that read a row.
 pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
-    let view = ident(table);
+    let view = ident(&table.input.ident);
     let reads = table.members.iter().map(|member| {
         let (name, ty, is_key) = (&member.access, &member.field.ty, member.key.is_some());
         let borrow = quote!(__row.borrow(#is_key));
-        let native = match (is_borrowed(member), is_key) {
-            (true, _) => borrow.clone(),
-            (false, true) => quote!(__row.key::<#ty>()),
-            (false, false) => quote!(__row.value::<#ty>()),
+        let native = if is_borrowed(member) {
+            borrow.clone()
+        } else {
+            quote!(<#ty as __core::Field>::decode_column(__row, #is_key))
         };
         let read = member.decode(&native, &borrow, &quote!(__row.borrow::<&[__p::u8]>(#is_key)));
         quote!(#name: #read)
@@ -103,11 +104,11 @@ pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
     }
 }
 
-fn borrows(table: &Table<'_>) -> bool {
+pub(super) fn borrows(table: &Table<'_>) -> bool {
     table.members.iter().any(is_borrowed)
 }
 
-fn is_borrowed(member: &Member<'_>) -> bool {
+pub(super) fn is_borrowed(member: &Member<'_>) -> bool {
     borrowed(member, &TokenStream::new()).is_some()
 }
 

@@ -2,7 +2,7 @@
 
 use quote::ToTokens;
 use syn::meta::ParseNestedMeta;
-use syn::{Attribute, LitInt, LitStr, Path, Result, parse_quote};
+use syn::{Attribute, LitInt, LitStr, Path, Result, Token, parse_quote};
 
 use super::Errors;
 
@@ -15,21 +15,50 @@ pub(super) fn each(
 ) {
     let mut seen = Vec::new();
     for attr in attrs.iter().filter(|attr| attr.path().is_ident("schema")) {
-        errors.check(attr.parse_nested_meta(|meta| {
+        let parsed = attr.parse_nested_meta(|meta| {
             let name = meta.path.to_token_stream().to_string();
-            if !allowed.contains(&name.as_str()) {
-                return Err(meta
-                    .error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))));
-            }
             // `index(...)` and `unique(...)` declare another index each time.
-            if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
-                return Err(meta.error(format!("`{name}` is given twice; remove one")));
-            }
-            parse(&name, &meta)?;
+            let parsed = if !allowed.contains(&name.as_str()) {
+                Err(meta.error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))))
+            } else if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
+                Err(meta.error(format!("`{name}` is given twice; remove one")))
+            } else {
+                check_form(&name, &meta).and_then(|()| parse(&name, &meta))
+            };
             seen.push(name);
-            Ok(())
-        }));
+            if errors.check(parsed).is_none() { skip(&meta) } else { Ok(()) }
+        });
+        errors.check(parsed);
     }
+}
+
+/// Refuses a missing value, and a value after a flag, more plainly than the parser would.
+fn check_form(name: &str, meta: &ParseNestedMeta) -> Result<()> {
+    let value = match name {
+        "name" | "rename" => "\"...\"",
+        "version" | "since" => "2",
+        "from" => "OldType",
+        "with" => "module",
+        "crate" => "path",
+        "default" => return Ok(()),
+        _ if meta.input.peek(Token![=]) => {
+            return Err(meta.error(format!("`{name}` takes no value; remove the `=` and what follows")));
+        }
+        _ => return Ok(()),
+    };
+    if meta.input.peek(Token![=]) {
+        Ok(())
+    } else {
+        Err(meta.error(format!("`{name}` needs a value; write `{name} = {value}`")))
+    }
+}
+
+/// Passes over the rest of one attribute.
+fn skip(meta: &ParseNestedMeta) -> Result<()> {
+    while !meta.input.is_empty() && !meta.input.peek(Token![,]) {
+        meta.input.parse::<proc_macro2::TokenTree>()?;
+    }
+    Ok(())
 }
 
 /// Parses `= path` or `= "path"`.
@@ -42,7 +71,7 @@ pub(super) fn path<T: syn::parse::Parse>(meta: &ParseNestedMeta) -> Result<T> {
 pub(super) fn version(meta: &ParseNestedMeta) -> Result<(u32, LitInt)> {
     let literal: LitInt = meta.value()?.parse()?;
     match literal.base10_parse()? {
-        0 => Err(syn::Error::new_spanned(literal, "versions start at 1")),
+        0 => Err(syn::Error::new_spanned(literal, "versions start at 1; use 1 or higher")),
         version => Ok((version, literal)),
     }
 }
@@ -55,10 +84,7 @@ pub fn crate_path(attrs: &[Attribute]) -> Path {
             if meta.path.is_ident("crate") {
                 found = Some(path(&meta)?);
             }
-            while !meta.input.is_empty() && !meta.input.peek(syn::Token![,]) {
-                meta.input.parse::<proc_macro2::TokenTree>()?;
-            }
-            Ok(())
+            skip(&meta)
         });
     }
     found.unwrap_or_else(|| parse_quote!(::schema_core))
@@ -80,7 +106,7 @@ pub(super) fn check_family_name(name: &LitStr, errors: &mut Errors) {
         let rule = "names that start with `_` or `sqlite_`, or contain `@`, belong to the store";
         errors.add(
             name,
-            format!("the name \"{text}\" is reserved: {rule}; choose another with `name = \"...\"`"),
+            format!("the name \"{text}\" is reserved: {rule}; choose another with `name` or `rename`"),
         );
     }
 }

@@ -13,7 +13,8 @@ pub struct Catalog {
     pub attrs: Vec<Attribute>,
     pub vis: Visibility,
     pub ident: Ident,
-    pub tables: Vec<Type>,
+    /// Each table, and how the user spelled it.
+    pub tables: Vec<(Type, String)>,
     /// Mistakes that leave the rest usable, so that no other errors follow from them.
     pub mistakes: Option<syn::Error>,
 }
@@ -30,7 +31,7 @@ impl Parse for Catalog {
         for table in listed.parse_terminated(Type::parse, Token![,])? {
             let spelled = table.to_token_stream().to_string().replace(' ', "");
             if seen.insert(spelled.clone()) {
-                tables.push(table);
+                tables.push((table, spelled));
             } else {
                 errors.add(table, format!("`{spelled}` is listed twice; remove one"));
             }

@@ -1,10 +1,9 @@
 //! A field of a table, of a nested struct or of a variant.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::ToTokens;
+use proc_macro2::Span;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Expr, Field, Fields, Ident, LitInt, LitStr, Path};
+use syn::{Expr, Field, Fields, GenericArgument, Ident, LitInt, LitStr, Path, PathArguments, Type};
 
 use super::{Errors, attrs};
 
@@ -53,7 +52,7 @@ impl<'a> Member<'a> {
             .collect();
         attrs::check_distinct("fields", members.iter().map(|member| &member.name), errors);
         for member in members.iter().filter(|member| matches!(member.codec, Codec::Field)) {
-            if mentions(member.field.ty.to_token_stream(), owner) {
+            if holds(&member.field.ty, owner) {
                 errors.add(
                     &member.field.ty,
                     "a recursive type has no fixed shape; mark this field `#[schema(json)]`",
@@ -113,16 +112,19 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Whether a type names `Self` or `owner`, other than at the end of a longer path.
-fn mentions(tokens: TokenStream, owner: &Ident) -> bool {
-    let mut after_colon = false;
-    tokens.into_iter().any(|token| {
-        let found = match &token {
-            TokenTree::Ident(ident) => !after_colon && (ident == owner || ident == "Self"),
-            TokenTree::Group(group) => mentions(group.stream(), owner),
+/// Whether a type is `owner`, or a standard container of it. The compiler finds any other recursion.
+pub(super) fn holds(ty: &Type, owner: &Ident) -> bool {
+    const CONTAINERS: [&str; 7] = ["Box", "Option", "Vec", "BTreeMap", "BTreeSet", "HashMap", "HashSet"];
+    match ty {
+        Type::Group(group) => holds(&group.elem, owner),
+        Type::Tuple(tuple) => tuple.elems.iter().any(|item| holds(item, owner)),
+        Type::Path(ty) => ty.path.segments.last().is_some_and(|last| match &last.arguments {
+            _ if ty.path.segments.len() == 1 && (last.ident == *owner || last.ident == "Self") => true,
+            PathArguments::AngleBracketed(inside) if CONTAINERS.iter().any(|name| last.ident == name) => {
+                inside.args.iter().any(|item| matches!(item, GenericArgument::Type(item) if holds(item, owner)))
+            }
             _ => false,
-        };
-        after_colon = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == ':');
-        found
-    })
+        }),
+        _ => false,
+    }
 }

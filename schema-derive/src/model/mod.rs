@@ -10,7 +10,7 @@ pub use attrs::crate_path;
 pub use catalog::Catalog;
 pub use member::{Codec, Member};
 pub use nested::{Body, Nested, Variant};
-pub use table::{Index, Table};
+pub use table::{Index, Rejected, Table, spell_out_self};
 
 /// Gathers every mistake, so that the user sees them together.
 #[derive(Default)]

@@ -1,13 +1,16 @@
 //! The input of `#[derive(Schema)]`.
 
+use std::collections::BTreeSet;
+
 use heck::{ToShoutySnakeCase, ToSnakeCase};
-use proc_macro2::Span;
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Fields, Ident, LitStr, Path, Result, Type};
 
-use super::member::OF_TABLE;
+use super::member::{OF_TABLE, holds};
 use super::{Codec, Errors, Member, attrs};
 
 /// The most fields in a key or an index.
@@ -36,18 +39,56 @@ pub struct Index {
     pub members: Vec<usize>,
 }
 
+/// A table's mistakes, and the index handles that the user's other code may name.
+pub struct Rejected {
+    pub error: Error,
+    pub handles: BTreeSet<Ident>,
+}
+
+impl From<Error> for Rejected {
+    fn from(error: Error) -> Self {
+        Self { error, handles: BTreeSet::new() }
+    }
+}
+
+/// Replaces `Self` in the fields' types, which are repeated where it would mean the view, or nothing.
+pub fn spell_out_self(input: &mut DeriveInput) {
+    fn replace(tokens: TokenStream, row: &Ident) -> TokenStream {
+        let each = tokens.into_iter().map(|token| match token {
+            TokenTree::Ident(ident) if ident == "Self" => {
+                let mut row = row.clone();
+                row.set_span(ident.span());
+                row.into()
+            }
+            TokenTree::Group(group) => {
+                let mut replaced = Group::new(group.delimiter(), replace(group.stream(), row));
+                replaced.set_span(group.span());
+                replaced.into()
+            }
+            other => other,
+        });
+        each.collect()
+    }
+    let Data::Struct(data) = &mut input.data else { return };
+    for field in &mut data.fields {
+        if let Ok(ty) = syn::parse2(replace(field.ty.to_token_stream(), &input.ident)) {
+            field.ty = ty;
+        }
+    }
+}
+
 impl<'a> Table<'a> {
-    pub fn parse(input: &'a DeriveInput) -> Result<Self> {
+    pub fn parse(input: &'a DeriveInput) -> std::result::Result<Self, Rejected> {
         let Data::Struct(syn::DataStruct { fields: fields @ Fields::Named(_), .. }) = &input.data else {
             let message =
                 "a table is a struct with named fields; for a type stored inside a row, derive `Field`";
-            return Err(Error::new_spanned(&input.ident, message));
+            return Err(Error::new_spanned(&input.ident, message).into());
         };
         if !input.generics.params.is_empty() {
             return Err(Error::new_spanned(
                 &input.generics,
                 "a table has one stored shape; remove the generic parameters",
-            ));
+            ).into());
         }
         let mut errors = Errors::default();
         let mut members = Member::parse_all(fields, &input.ident, OF_TABLE, &mut errors);
@@ -78,7 +119,6 @@ impl<'a> Table<'a> {
             Ok(())
         });
         attrs::check_family_name(&table.name, &mut errors);
-        table.indexes.iter().for_each(|index| attrs::check_family_name(&index.name, &mut errors));
         table.add_field_indexes(&mut errors);
         // An attribute that did not parse may have been the key or the version.
         if errors.0.is_none() {
@@ -86,7 +126,8 @@ impl<'a> Table<'a> {
             table.check_versions(&mut errors);
             table.check_indexes(&mut errors);
         }
-        errors.finish(table)
+        let handles = table.indexes.iter().map(|index| index.handle.clone()).collect();
+        errors.finish(table).map_err(|error| Rejected { error, handles })
     }
 
     fn add_field_indexes(&mut self, errors: &mut Errors) {
@@ -133,16 +174,23 @@ impl<'a> Table<'a> {
     }
 
     fn check_versions(&self, errors: &mut Errors) {
-        if let (Some(from), 1) = (&self.from, self.version) {
-            errors.add(from, "`from` names an earlier version; add `version = 2` or higher");
+        match &self.from {
+            Some(from) if holds(from, &self.input.ident) => {
+                errors.add(from, "`from` names this struct; keep the old one under another name, and name that");
+            }
+            Some(from) if self.version == 1 => {
+                errors.add(from, "`from` names an earlier version; add `version = 2` or higher");
+            }
+            _ => {}
         }
         for member in &self.members {
             match (&member.since, &member.default) {
-                (Some((_, at)), _) if self.raw => {
-                    errors.add(at, "`raw` rows carry no version; use `from = OldType` instead of `since`")
+                (Some(_), _) if member.key.is_some() => {}
+(Some((_, at)), _) if self.raw => {
+                    errors.add(at, "`raw` rows carry no version; use `from = OldType` instead of `since`");
                 }
                 (Some((1, at)), _) => {
-                    errors.add(at, "every row has the fields of version 1; remove `since` and `default`")
+                    errors.add(at, "every row has the fields of version 1; remove `since` and `default`");
                 }
                 (Some((since, at)), _) if *since > self.version => {
                     errors.add(
@@ -164,6 +212,7 @@ impl<'a> Table<'a> {
 
     fn check_indexes(&self, errors: &mut Errors) {
         for (at, index) in self.indexes.iter().enumerate() {
+            attrs::check_family_name(&index.name, errors);
             if self.indexes[..at].iter().any(|earlier| earlier.handle == index.handle) {
                 errors.add(
                     &index.name,
@@ -193,6 +242,7 @@ impl Index {
             return Err(meta.error(USAGE));
         }
         let (mut name, mut members) = (None::<LitStr>, Vec::new());
+        let mut errors = Errors::default();
         meta.parse_nested_meta(|part| {
             if part.path.is_ident("name") && name.is_none() {
                 name = Some(part.value()?.parse()?);
@@ -205,20 +255,17 @@ impl Index {
                 let found =
                     all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
                 match found {
-                    None => {
-                        return Err(field.error("the struct has no such field; use the field's Rust name"));
-                    }
-                    Some(at) if members.contains(&at) => {
-                        return Err(field.error("this field is listed twice; remove one"));
-                    }
+                    None => errors.add(&field.path, "the struct has no such field; use the field's Rust name"),
+                    Some(at) if members.contains(&at) => errors.add(&field.path, "this field is listed twice; remove one"),
                     Some(_) if members.len() == MAX_PARTS => {
-                        return Err(field.error("an index has at most 8 fields"));
+                        errors.add(&field.path, "an index has at most 8 fields; leave some out");
                     }
                     Some(at) => members.push(at),
                 }
                 Ok(())
             })
         })?;
+        errors.finish(())?;
         let name = name.filter(|_| !members.is_empty()).ok_or_else(|| meta.error(USAGE))?;
         let handle = syn::parse_str(&name.value().to_shouty_snake_case()).map_err(|_| {
             Error::new_spanned(&name, "the name in capitals is the index's handle; start it with a letter")

@@ -1,0 +1,131 @@
+//! What generated code asks of the compiler, worded so that each mistake is one error that names its fix.
+//!
+//! The traits restate a bound under a message of their own. The functions return the message to fail with.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+
+use crate::key::{KeyPart, Ordered};
+use crate::{Descriptor, Form, Previous, Schema, row};
+
+/// The type of a key field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a key",
+    label = "no order, or may be `None`",
+    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
+)]
+pub trait KeyField {
+    /// Named to require the trait.
+    const CHECK: () = ();
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: KeyPart> KeyField for T {}
+
+/// The type of an indexed field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no stored order, so it cannot be in an index",
+    label = "no order",
+    note = "use a type that a key can have, an `Option` of one, or `#[schema(with = module)]`"
+)]
+pub trait IndexField {
+    /// Named to require the trait.
+    const CHECK: () = ();
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Ordered> IndexField for T {}
+
+/// Tells whether `T` has an order: the inherent constant, where it exists, hides that of [`Unordered`].
+pub struct Probe<T>(PhantomData<T>);
+
+impl<T: Ordered> Probe<T> {
+    /// It has.
+    pub const IS_ORDERED: bool = true;
+}
+
+/// The fallback of [`Probe`].
+pub trait Unordered {
+    /// It has not.
+    const IS_ORDERED: bool = false;
+}
+
+impl<T> Unordered for Probe<T> {}
+
+/// `T` if `KEEP`, and else a type that has an order.
+pub type OrStandIn<T, const KEEP: bool> = <Probe<T> as Choose<KEEP>>::Chosen;
+
+/// Implements [`OrStandIn`].
+pub trait Choose<const KEEP: bool> {
+    /// The choice.
+    type Chosen;
+}
+
+impl<T> Choose<true> for Probe<T> {
+    type Chosen = T;
+}
+
+impl<T> Choose<false> for Probe<T> {
+    type Chosen = u64;
+}
+
+/// The type of a field that is `private`, or has a bare `default`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `Default`, which a bare `default` and `private` both need",
+    label = "no default value",
+    note = "implement `Default` for it, or give the field `default = ...`"
+)]
+pub trait HasDefault {
+    /// The default.
+    fn value() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default> HasDefault for T {
+    fn value() -> Self {
+        Self::default()
+    }
+}
+
+/// A table that names `Old` in `from`.
+#[diagnostic::on_unimplemented(
+    message = "rows of `{Old}` cannot be converted to `{Self}`",
+    label = "no conversion",
+    note = "implement `From<{Old}>` for `{Self}`, or `TryFrom<{Old}>` with an error that has `Display`",
+    note = "`{Old}` needs `#[derive(Schema)]` too"
+)]
+pub trait Succeeds<Old> {
+    /// The way forward from `Old`.
+    const PREVIOUS: Previous;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Old: Schema, New: Schema + TryFrom<Old, Error: Display>> Succeeds<Old> for New {
+    const PREVIOUS: Previous = Previous { descriptor: Old::DESCRIPTOR, convert: row::convert::<Old, New> };
+}
+
+/// Why the struct in a table's `from` cannot be an earlier version of it.
+pub const fn previous_problem(table: &Descriptor) -> Option<&'static str> {
+    let Some(Previous { descriptor: previous, .. }) = table.previous else { return None };
+    if !table.name.eq_ignore_ascii_case(previous.name) {
+        Some("the struct in `from` is another table; give both structs the same `#[schema(name = \"...\")]`")
+    } else if previous.version >= table.version {
+        Some("the struct in `from` is not older; raise this struct's `version`")
+    } else {
+        None
+    }
+}
+
+/// Why a `raw` table could not tell where a field of this form ends.
+pub const fn raw_field_problem(form: Form, is_last: bool) -> Option<&'static str> {
+    match form {
+        Form::Open if !is_last => Some(
+            "a `raw` table has no framing, so only the last field of its key or value may vary in length; \
+             merge the fields into one with `#[schema(with = module)]`",
+        ),
+        Form::Nested(_) => Some(
+            "a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`",
+        ),
+        Form::Fixed | Form::Open => None,
+    }
+}
