@@ -60,10 +60,20 @@ cargo)
     prepare_build
     exec cargo "$@"
     ;;
+demo)
+    prepare_build
+    cargo run -q -p schema-tests --example ledger
+    ;;
 test)
     prepare_build
     prepare_tests
     cargo test --workspace --exclude schema-bench --all-features "$@"
+    cargo run -q -p schema-tests --example ledger
+    if [ -n "${CHINOOK_DB:-}" ]; then
+        cargo run -q -p schema-tests --example chinook
+    else
+        say "NOT RUN: the chinook example. Set CHINOOK_DB to the path of Chinook's SQLite file."
+    fi
     ;;
 bench)
     prepare_build

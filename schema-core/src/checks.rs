@@ -69,6 +69,10 @@ impl<T> Choose<false> for Probe<T> {
     type Chosen = u64;
 }
 
+/// Every catalog contains this. Given one table only, the compiler would assume that each call means that
+/// table, and report a mismatch of types where a table is missing.
+pub enum NoTable {}
+
 /// The type of a field that is `private`, or has a bare `default`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no `Default`, which a bare `default` and `private` both need",

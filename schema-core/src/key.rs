@@ -158,25 +158,40 @@ impl<'a, A: Ordered> Prefix<'a, (A,)> for A::Ref<'a> {
     }
 }
 
+/// `T` itself. As a bound it fails with the message of [`Prefix`], which an equality of types would not.
+#[doc(hidden)]
+pub trait Is<T> {
+    fn itself(self) -> T;
+}
+
+impl<T> Is<T> for T {
+    #[inline]
+    fn itself(self) -> T {
+        self
+    }
+}
+
 macro_rules! prefixes {
     ([$($all:ident)*] [$($done:tt)*]) => {};
-    ([$($all:ident)*] [$($ty:ident $at:tt)*] $next:ident $next_at:tt $($rest:tt)*) => {
+    ([$($all:ident)*] [$($ty:ident $given:ident $at:tt)*] $next:ident $next_given:ident $next_at:tt $($rest:tt)*) => {
         #[diagnostic::do_not_recommend]
-        impl<'a, $($all: Ordered),*> Prefix<'a, ($($all,)*)> for ($($ty::Ref<'a>,)* $next::Ref<'a>,) {
+        impl<'a, $($all: Ordered,)* $($given: Is<$ty::Ref<'a>>,)* $next_given: Is<$next::Ref<'a>>>
+            Prefix<'a, ($($all,)*)> for ($($given,)* $next_given,)
+        {
             const LEN: usize = $next_at + 1;
 
             #[inline]
             fn encode(self, to: &mut KeyEncoder<'_>) -> CodecResult {
-                $($ty::encode_ref(self.$at, to)?;)*
-                $next::encode_ref(self.$next_at, to)
+                $($ty::encode_ref(self.$at.itself(), to)?;)*
+                $next::encode_ref(self.$next_at.itself(), to)
             }
         }
-        prefixes!([$($all)*] [$($ty $at)* $next $next_at] $($rest)*);
+        prefixes!([$($all)*] [$($ty $given $at)* $next $next_given $next_at] $($rest)*);
     };
 }
 
 macro_rules! composite {
-    ($len:literal: $($ty:ident $at:tt)*) => {
+    ($len:literal: $($ty:ident $given:ident $at:tt)*) => {
         impl<$($ty: Ordered),*> Key for ($($ty,)*) {
             type Ref<'a> = ($($ty::Ref<'a>,)*);
             type Owned = ($($ty::Owned,)*);
@@ -191,17 +206,17 @@ macro_rules! composite {
                 Ok(($(row.key_part::<$ty>()?,)*))
             }
         }
-        prefixes!([$($ty)*] [] $($ty $at)*);
+        prefixes!([$($ty)*] [] $($ty $given $at)*);
     };
 }
 
-composite!(2: A 0 B 1);
-composite!(3: A 0 B 1 C 2);
-composite!(4: A 0 B 1 C 2 D 3);
-composite!(5: A 0 B 1 C 2 D 3 E 4);
-composite!(6: A 0 B 1 C 2 D 3 E 4 F 5);
-composite!(7: A 0 B 1 C 2 D 3 E 4 F 5 G 6);
-composite!(8: A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+composite!(2: A P0 0 B P1 1);
+composite!(3: A P0 0 B P1 1 C P2 2);
+composite!(4: A P0 0 B P1 1 C P2 2 D P3 3);
+composite!(5: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4);
+composite!(6: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5);
+composite!(7: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5 G P6 6);
+composite!(8: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5 G P6 6 H P7 7);
 
 /// Any Rust range over [`Prefix`]es of `K`, or a pair of [`Bound`]s. A bound that is a prefix stands for
 /// every key that starts with it: `..=(9,)` takes all of 9, and `..(9,)` none of it.

@@ -84,7 +84,6 @@ pub mod __private {
     pub use std::option::Option::{self, None, Some};
     pub use std::primitive::{bool, str, u8, usize};
     pub use std::result::Result::Ok;
-    pub use std::vec::Vec;
 
     pub use schema_core_derive::catalog;
 

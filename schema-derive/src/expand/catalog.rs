@@ -18,7 +18,6 @@ pub fn catalog(catalog: &Catalog) -> TokenStream {
     let each = tables.iter().enumerate().map(|(at, table)| {
         let check = refuse(table, &quote!(__p::Message::clash(__TABLES, __SPELLINGS, __CLASHES[#at]).text()));
         quote! {
-            #[diagnostic::do_not_recommend]
             impl __core::Contains<#table> for #ident {
                 const INDEX: __p::usize = #at;
             }
@@ -30,9 +29,11 @@ pub fn catalog(catalog: &Catalog) -> TokenStream {
         const __SPELLINGS: &[&__p::str] = &[#(#spellings),*];
         const __CLASHES: &[__p::Clash] = &__p::find_clashes::<#count, { __p::slot_count(__TABLES) }>(__TABLES);
 
-        #[diagnostic::do_not_recommend]
         impl __core::Catalog for #ident {
             const TABLES: &'static [&'static __core::Descriptor] = __TABLES;
+        }
+        impl __core::Contains<__p::NoTable> for #ident {
+            const INDEX: __p::usize = #count;
         }
         #(#each)*
     };

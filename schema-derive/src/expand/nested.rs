@@ -41,7 +41,6 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let items = quote! {
         #[automatically_derived]
-        #[diagnostic::do_not_recommend]
         impl #parameters __core::Field for #ident #arguments #bounds {
             const FORM: __core::Form = #form;
             fn shape() -> __p::CodecResult<__core::Shape> {
@@ -89,7 +88,7 @@ fn of_enum(variants: &[Variant<'_>]) -> Parts {
     let names = variants.iter().map(|variant| &variant.name);
     Parts {
         form: quote!(__core::Form::nested(&[#(#forms),*])),
-        shape: quote!(__core::Shape::Enum(__p::Vec::from([#(#shapes),*]))),
+        shape: quote!(__core::Shape::Enum(__p::From::from([#(#shapes),*]))),
         encode,
         decode: quote!(match __from.variant(__p::IntoIterator::into_iter([#(#names),*]))? { #decode }),
     }
@@ -104,10 +103,10 @@ fn shape(members: &[Member<'_>]) -> TokenStream {
         only.shape()
     } else if members.iter().all(|member| member.field.ident.is_none()) {
         let shapes = members.iter().map(Member::shape);
-        quote!(__core::Shape::Tuple(__p::Vec::from([#(#shapes),*])))
+        quote!(__core::Shape::Tuple(__p::From::from([#(#shapes),*])))
     } else {
         let members = members.iter().map(Member::describe);
-        quote!(__core::Shape::Struct(__p::Vec::from([#(#members),*])))
+        quote!(__core::Shape::Struct(__p::From::from([#(#members),*])))
     }
 }
 
@@ -148,10 +147,8 @@ fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
     let (ident, (parameters, arguments, bounds)) = (&nested.input.ident, generics.split_for_impl());
     Some(quote! {
         #[automatically_derived]
-        #[diagnostic::do_not_recommend]
         impl #parameters __core::key::KeyPart for #ident #arguments #bounds {}
         #[automatically_derived]
-        #[diagnostic::do_not_recommend]
         impl #parameters __core::key::Ordered for #ident #arguments #bounds {
             __core::ordered_as_field!(#pass);
         }

@@ -1,11 +1,11 @@
 //! Stand-ins emitted beside an error, so that no other errors follow from it.
 //!
-//! Wherever a type or a value is needed, the first error stands in for it. The compiler shows that error
-//! once, and stays silent about all code that depends on such a place.
+//! Wherever a type or a value is needed, the first error stands in for it; in a type, as an array's length.
+//! The compiler shows that error once, and stays silent about all code that depends on such a place.
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Error, Generics, parse_quote};
+use syn::{Data, DeriveInput, Error, Generics, parse_quote};
 
 use super::{scoped, view};
 use crate::model::{Rejected, crate_path};
@@ -22,17 +22,22 @@ pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -
         }
         impl #parameters __core::Schema for #ident #arguments #bounds {
             const DESCRIPTOR: &'static __core::Descriptor = #unknown;
-            type Key = #unknown;
-            type View<'__a> = #unknown;
+            type Key = [(); #unknown];
+            type View<'__a> = [(); #unknown];
             fn decode<'__a, __R: __p::RowDecoder<'__a>>(_: &mut __R) -> __p::CodecResult<Self::View<'__a>> { #unknown }
             fn from_view(_: Self::View<'_>) -> Self { #unknown }
         }
         impl #parameters #ident #arguments #bounds {
-            #(#vis const #handles: #unknown = #unknown;)*
+            #(#vis const #handles: [(); #unknown] = #unknown;)*
         }
     };
     let (errors, items) = (error.to_compile_error(), scoped(&crate_path(&input.attrs), &items));
-    quote!(#errors #items #vis type #view<'a> = #unknown;)
+    let fields = match &input.data {
+        Data::Struct(data) => data.fields.iter().filter_map(|field| field.ident.as_ref()).collect(),
+        _ => Vec::new(),
+    };
+    let view = (!fields.is_empty()).then(|| quote!(#vis struct #view<'a> { #(#vis #fields: &'a [(); #unknown]),* }));
+    quote!(#errors #items #view)
 }
 
 pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
@@ -47,7 +52,7 @@ pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
         }
         impl #parameters __core::key::KeyPart for #ident #arguments #bounds {}
         impl #parameters __core::key::Ordered for #ident #arguments #bounds {
-            type Ref<'__a> = #unknown;
+            type Ref<'__a> = [(); #unknown];
             type Owned = Self;
             fn encode_ref<__E: __p::Encoder>(_: Self::Ref<'_>, _: &mut __E) -> __p::CodecResult { #unknown }
             fn decode_owned<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }

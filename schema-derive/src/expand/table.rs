@@ -21,7 +21,6 @@ pub fn table(table: &Table<'_>) -> TokenStream {
         #[allow(unused_imports)]
         use __p::Unordered as _;
         #[automatically_derived]
-        #[diagnostic::do_not_recommend]
         impl __core::Schema for #row {
             const DESCRIPTOR: &'static __core::Descriptor = &#descriptor;
             type Key = #key;
@@ -59,7 +58,7 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
         cdc: #cdc,
         indexes: &[#(#indexes),*],
         key_len: #key_len,
-        columns: || __p::Ok(__p::Vec::from([#(#columns),*])),
+        columns: || __p::Ok(__p::From::from([#(#columns),*])),
         check: __p::check::<Self>,
         previous: #previous,
     })

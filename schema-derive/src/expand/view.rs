@@ -17,7 +17,7 @@ pub(super) fn declare(table: &Table<'_>) -> TokenStream {
     if !borrows(table) {
         return quote! {
             #[doc = #doc]
-            #[allow(dead_code)]
+            #[allow(dead_code, non_camel_case_types)]
             #vis type #view<'a> = #row;
         };
     }
@@ -29,7 +29,7 @@ pub(super) fn declare(table: &Table<'_>) -> TokenStream {
     // The row's own fields are the ones that lints should judge.
     quote! {
         #[doc = #doc]
-        #[allow(dead_code, non_snake_case)]
+        #[allow(dead_code, non_camel_case_types, non_snake_case)]
         #vis struct #view<'a> { #(#fields),* }
     }
 }
@@ -49,7 +49,6 @@ pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
         let key: Vec<_> = writes.by_ref().take(table.key_len).collect();
         quote! {
             #[automatically_derived]
-            #[diagnostic::do_not_recommend]
             impl __core::Row for #ty {
                 type Table = #row;
                 #[inline]

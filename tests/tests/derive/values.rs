@@ -4,17 +4,36 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bytes::Bytes;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use schema_core::codec::PackedEncoder;
+use schema_core::codec::Encoder;
 use schema_core::{Error, prelude::*};
 use uuid::Uuid;
 
 use crate::{Outcome, drain, query};
 
-/// Floats are compared by their bits, which `==` would not do for NaN and `-0.0`.
-fn bits(value: &impl Field) -> Outcome<Vec<u8>> {
-    let mut bytes = Vec::new();
-    value.encode(&mut PackedEncoder(&mut bytes))?;
-    Ok(bytes)
+/// The parts that a value writes, with floats as their bits, which tell NaNs apart.
+struct Parts(Vec<String>);
+
+macro_rules! record {
+    ($($method:ident($value:ident: $ty:ty $(, $ignored:ty)?) $shown:expr;)*) => {$(
+        fn $method(&mut self, $value: $ty $(, _: $ignored)?) {
+            self.0.push(format!("{:?}", $shown));
+        }
+    )*};
+}
+
+impl Encoder for Parts {
+    record! {
+        bool(it: bool) it; uint(it: u128, u8) it; int(it: i128, u8) it;
+        f32(it: f32) it.to_bits(); f64(it: f64) it.to_bits();
+        text(it: &[u8]) it; bytes(it: &[u8]) it; fixed(it: &[u8]) it;
+        option(it: bool) it; count(it: usize) it; variant(it: u32, &str) it;
+    }
+}
+
+fn bits(value: &impl Field) -> Outcome<Vec<String>> {
+    let mut parts = Parts(Vec::new());
+    value.encode(&mut parts)?;
+    Ok(parts.0)
 }
 
 /// For each type, its values and the SQL literal of each. `Debug` judges equality apart from the codecs.

@@ -15,7 +15,12 @@ struct SqliteStat { // error
     id: u64,
 }
 
-@S(name = "users@2")! struct User { ID }
+#[derive(Schema)]
+#[schema(name = "users@2")] // error
+struct User {
+    #[schema(key)]
+    id: u64,
+}
 
 #[derive(Schema)]
 struct Post {
