@@ -50,7 +50,7 @@ pub const fn slot_count(mut tables: &[&Descriptor]) -> usize {
     2 * names + 1
 }
 
-/// For each table, one of its names that was already taken, and by whom. Comparing every pair instead
+/// For each table, the first of its names that was already taken, and by whom. Comparing every pair instead
 /// would pass the compiler's limit on constant evaluation at about 100 tables.
 pub const fn find_clashes<const TABLES: usize, const SLOTS: usize>(
     tables: &[&Descriptor],
@@ -63,7 +63,9 @@ pub const fn find_clashes<const TABLES: usize, const SLOTS: usize>(
         let mut slot = hash(name.as_bytes()) % SLOTS;
         while let Some(taken) = slots[slot] {
             if taken.name(tables).eq_ignore_ascii_case(name) {
-                clashes[owner.table] = Some((owner, taken));
+                if clashes[owner.table].is_none() {
+                    clashes[owner.table] = Some((owner, taken));
+                }
                 break;
             }
             slot = (slot + 1) % SLOTS;

@@ -11,5 +11,8 @@ macro_rules! pages {
 
 pages! {
     changes "docs/changes.md"
+    compile_errors "docs/compile-errors.md"
+    declaring "docs/declaring.md"
+    from_schemadb "docs/from-schemadb.md"
     storing "docs/storing.md"
 }

@@ -40,7 +40,8 @@ impl<T: Serialize + DeserializeOwned + PartialEq> Serde for T {
     }
 
     fn encode_postcard(&self, to: &mut impl Encoder) -> CodecResult {
-        const FIX: &str = "use `json` for `skip_serializing_if`, `flatten` and `untagged`, and `with` for NaN";
+        const FIX: &str =
+            "use `json` for `skip_serializing_if`, `flatten` and `untagged`, and `with` for NaN";
         let bytes = postcard::to_stdvec(self).map_err(|error| refuse::<T>("postcard", error, FIX))?;
         reads_back(self, Self::decode_postcard(&bytes), "postcard", FIX)?;
         to.bytes(&bytes);

@@ -14,7 +14,8 @@ pub fn catalog(catalog: &Catalog) -> TokenStream {
         .iter()
         .all(|attr| !attr.path().is_ident("doc"))
         .then(|| quote!(#[doc = "The tables of one database."]));
-    let (tables, spellings): (Vec<_>, Vec<_>) = tables.iter().map(|(table, spelled)| (table, spelled)).unzip();
+    let (tables, spellings): (Vec<_>, Vec<_>) =
+        tables.iter().map(|(table, spelled)| (table, spelled)).unzip();
     let each = tables.iter().enumerate().map(|(at, table)| {
         let check = refuse(table, &quote!(__p::Message::clash(__TABLES, __SPELLINGS, __CLASHES[#at]).text()));
         quote! {

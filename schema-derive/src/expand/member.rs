@@ -7,12 +7,12 @@ use syn::{Expr, ExprLit, Lit};
 
 use crate::model::{Codec, Member};
 
-impl Member<'_> {
-    /// Points at the field's type, but counts as generated code, which lints leave alone.
-    pub(super) fn span(&self) -> Span {
-        self.field.ty.span().resolved_at(Span::call_site())
-    }
+/// Points at the user's tokens, but counts as generated code, which lints leave alone.
+fn at(tokens: &impl Spanned) -> Span {
+    tokens.span().resolved_at(Span::call_site())
+}
 
+impl Member<'_> {
     pub(super) fn form(&self) -> TokenStream {
         let ty = &self.field.ty;
         match self.codec {
@@ -37,7 +37,7 @@ impl Member<'_> {
         let since = self.since.as_ref().map_or(quote!(__p::None), |(since, _)| quote!(__p::Some(#since)));
         let value = match &self.default {
             Some((_, Some(text @ Expr::Lit(ExprLit { lit: Lit::Str(_), .. })))) => {
-                Some(quote_spanned!(self.span()=> __p::From::from(#text)))
+                Some(quote_spanned!(at(ty)=> __p::From::from(#text)))
             }
             Some((_, Some(value))) => Some(quote!(#value)),
             None if !private => None,
@@ -58,8 +58,7 @@ impl Member<'_> {
             Codec::Json => quote!(<#ty as __p::Serde>::encode_json(#value, __to)),
             Codec::Postcard => quote!(<#ty as __p::Serde>::encode_postcard(#value, __to)),
             Codec::With(module) => {
-                let encode = quote_spanned!(super::ends(module).1=> #module::encode);
-                quote!(__p::encode_with(#encode(#value), __to))
+                quote_spanned!(at(module)=> __p::encode_with(#module::encode(#value), __to))
             }
         }
     }
@@ -77,8 +76,7 @@ impl Member<'_> {
             Codec::Json => quote!(<#ty as __p::Serde>::decode_json(#text?)?),
             Codec::Postcard => quote!(<#ty as __p::Serde>::decode_postcard(#bytes?)?),
             Codec::With(module) => {
-                let decode = quote_spanned!(super::ends(module).1=> #module::decode);
-                quote!(__p::decode_with(#decode(#bytes?))?)
+                quote_spanned!(at(module)=> __p::decode_with(#module::decode(#bytes?))?)
             }
         }
     }

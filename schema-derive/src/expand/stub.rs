@@ -14,12 +14,23 @@ pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -
     let (ident, vis, view, unknown) = (&input.ident, &input.vis, view::ident(&input.ident), first(error));
     let (generics, handles) = (owning(input), handles.iter());
     let (parameters, arguments, bounds) = generics.split_for_impl();
-    let items = quote! {
-        impl #parameters __core::Row for #ident #arguments #bounds {
-            type Table = Self;
-            fn encode_key<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
-            fn encode_value<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
+    let row = quote! {
+        type Table = #ident #arguments;
+        fn encode_key<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
+        fn encode_value<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
+    };
+    let fields = match &input.data {
+        Data::Struct(data) if input.generics.params.is_empty() => {
+            data.fields.iter().filter_map(|field| field.ident.as_ref()).collect()
         }
+        _ => Vec::new(),
+    };
+    let view_row = (!fields.is_empty()).then(|| quote!(impl __core::Row for #view<'_> { #row }));
+    let view =
+        (!fields.is_empty()).then(|| quote!(#vis struct #view<'a> { #(#vis #fields: &'a [(); #unknown]),* }));
+    let items = quote! {
+        impl #parameters __core::Row for #ident #arguments #bounds { #row }
+        #view_row
         impl #parameters __core::Schema for #ident #arguments #bounds {
             const DESCRIPTOR: &'static __core::Descriptor = #unknown;
             type Key = [(); #unknown];
@@ -32,11 +43,6 @@ pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -
         }
     };
     let (errors, items) = (error.to_compile_error(), scoped(&crate_path(&input.attrs), &items));
-    let fields = match &input.data {
-        Data::Struct(data) => data.fields.iter().filter_map(|field| field.ident.as_ref()).collect(),
-        _ => Vec::new(),
-    };
-    let view = (!fields.is_empty()).then(|| quote!(#vis struct #view<'a> { #(#vis #fields: &'a [(); #unknown]),* }));
     quote!(#errors #items #view)
 }
 

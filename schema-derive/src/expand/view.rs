@@ -12,7 +12,8 @@ pub(super) fn ident(row: &syn::Ident) -> syn::Ident {
 
 /// The view's type under the lifetime `'a`. A view that borrows nothing still takes one.
 pub(super) fn declare(table: &Table<'_>) -> TokenStream {
-    let (row, vis, view, core) = (&table.input.ident, &table.input.vis, ident(&table.input.ident), &table.core);
+    let (row, vis, view, core) =
+        (&table.input.ident, &table.input.vis, ident(&table.input.ident), &table.core);
     let doc = format!("A [`{row}`] whose strings and bytes are borrowed.");
     if !borrows(table) {
         return quote! {

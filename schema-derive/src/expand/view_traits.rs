@@ -1,4 +1,4 @@
-//! `Debug`, `Clone` and `PartialEq` for a view, each where the row and its fields have it.
+//! `Debug`, `Clone`, `PartialEq` and `Eq` for a view, each where the row and its fields have it.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -19,8 +19,13 @@ pub(super) fn implement(table: &Table<'_>) -> TokenStream {
             impl #name for #view<'_> where for<'__x> #row: #name, #(for<'__x> #owned: #name),*
         }
     };
-    let [debug, clone, equal] =
-        [quote!(::core::fmt::Debug), quote!(::core::clone::Clone), quote!(::core::cmp::PartialEq)].map(header);
+    let [debug, clone, equal, total] = [
+        quote!(::core::fmt::Debug),
+        quote!(::core::clone::Clone),
+        quote!(::core::cmp::PartialEq),
+        quote!(::core::cmp::Eq),
+    ]
+    .map(header);
 
     // The row's own `Debug` may hide a secret, and the view's must not give it away.
     let shown = table.members.iter().filter(|member| member.private.is_none());
@@ -38,6 +43,7 @@ pub(super) fn implement(table: &Table<'_>) -> TokenStream {
                 Self { #(#names: ::core::clone::Clone::clone(&self.#names)),* }
             }
         }
+        #total {}
         #equal {
             fn eq(&self, __other: &Self) -> __p::bool {
                 #(::core::cmp::PartialEq::eq(&self.#names, &__other.#names))&&*

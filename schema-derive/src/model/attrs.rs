@@ -19,7 +19,8 @@ pub(super) fn each(
             let name = meta.path.to_token_stream().to_string();
             // `index(...)` and `unique(...)` declare another index each time.
             let parsed = if !allowed.contains(&name.as_str()) {
-                Err(meta.error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))))
+                Err(meta
+                    .error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))))
             } else if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
                 Err(meta.error(format!("`{name}` is given twice; remove one")))
             } else {

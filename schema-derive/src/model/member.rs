@@ -121,7 +121,10 @@ pub(super) fn holds(ty: &Type, owner: &Ident) -> bool {
         Type::Path(ty) => ty.path.segments.last().is_some_and(|last| match &last.arguments {
             _ if ty.path.segments.len() == 1 && (last.ident == *owner || last.ident == "Self") => true,
             PathArguments::AngleBracketed(inside) if CONTAINERS.iter().any(|name| last.ident == name) => {
-                inside.args.iter().any(|item| matches!(item, GenericArgument::Type(item) if holds(item, owner)))
+                inside
+                    .args
+                    .iter()
+                    .any(|item| matches!(item, GenericArgument::Type(item) if holds(item, owner)))
             }
             _ => false,
         }),

@@ -88,7 +88,8 @@ impl<'a> Table<'a> {
             return Err(Error::new_spanned(
                 &input.generics,
                 "a table has one stored shape; remove the generic parameters",
-            ).into());
+            )
+            .into());
         }
         let mut errors = Errors::default();
         let mut members = Member::parse_all(fields, &input.ident, OF_TABLE, &mut errors);
@@ -176,7 +177,10 @@ impl<'a> Table<'a> {
     fn check_versions(&self, errors: &mut Errors) {
         match &self.from {
             Some(from) if holds(from, &self.input.ident) => {
-                errors.add(from, "`from` names this struct; keep the old one under another name, and name that");
+                errors.add(
+                    from,
+                    "`from` names this struct; keep the old one under another name, and name that",
+                );
             }
             Some(from) if self.version == 1 => {
                 errors.add(from, "`from` names an earlier version; add `version = 2` or higher");
@@ -186,7 +190,7 @@ impl<'a> Table<'a> {
         for member in &self.members {
             match (&member.since, &member.default) {
                 (Some(_), _) if member.key.is_some() => {}
-(Some((_, at)), _) if self.raw => {
+                (Some((_, at)), _) if self.raw => {
                     errors.add(at, "`raw` rows carry no version; use `from = OldType` instead of `since`");
                 }
                 (Some((1, at)), _) => {
@@ -255,8 +259,12 @@ impl Index {
                 let found =
                     all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
                 match found {
-                    None => errors.add(&field.path, "the struct has no such field; use the field's Rust name"),
-                    Some(at) if members.contains(&at) => errors.add(&field.path, "this field is listed twice; remove one"),
+                    None => {
+                        errors.add(&field.path, "the struct has no such field; use the field's Rust name")
+                    }
+                    Some(at) if members.contains(&at) => {
+                        errors.add(&field.path, "this field is listed twice; remove one")
+                    }
                     Some(_) if members.len() == MAX_PARTS => {
                         errors.add(&field.path, "an index has at most 8 fields; leave some out");
                     }

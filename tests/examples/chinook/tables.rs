@@ -10,6 +10,7 @@ macro_rules! tables {
         $(
             #[derive(Schema, Debug, PartialEq)]
             #[schema(cdc)]
+            #[allow(clippy::struct_field_names, reason = "the names are Chinook's")]
             pub struct $table { $($(#[$attr])* $field: $ty,)* }
 
             impl FromSql for $table {

@@ -17,6 +17,9 @@ use types::{AccessPath, Address, Hash, PublicKey};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+/// Questions, each with its answer.
+type Answers = Vec<(&'static str, String)>;
+
 /// A change without its time and its position, which are each backend's own.
 type Change = (String, Op, Option<Vec<Cell>>, Option<Vec<Cell>>);
 
@@ -28,7 +31,11 @@ fn commit_blocks(db: &impl Store<Catalog = Ledger>) -> Result {
     for round in 0..ROUNDS {
         let payments = (1..=ACCOUNTS).map(Address).map(|account| match round {
             0 => Payment { sender: MINT, receiver: account, amount: 1000 },
-            _ => Payment { sender: account, receiver: Address(random.u8(1..=ACCOUNTS)), amount: random.u64(1..100) },
+            _ => Payment {
+                sender: account,
+                receiver: Address(random.u8(1..=ACCOUNTS)),
+                amount: random.u64(1..100),
+            },
         });
         let validators: Vec<_> = (0..3 + round / 5).map(|number| PublicKey([number; 32])).collect();
         block::commit(db, &payments.collect::<Vec<_>>(), &validators)?;
@@ -36,7 +43,7 @@ fn commit_blocks(db: &impl Store<Catalog = Ledger>) -> Result {
     Ok(())
 }
 
-fn ask(db: &impl Store<Catalog = Ledger>) -> Result<Vec<(&'static str, String)>> {
+fn ask(db: &impl Store<Catalog = Ledger>) -> Result<Answers> {
     let (ledger, state, events) = (LedgerStore(db), StateStore::new(db), EventStore::new(db));
     let latest = ledger.latest()?.ok_or("the ledger is empty")?;
     if ledger.accumulator(latest.version + 1)?.root() != latest.accumulator_root {
@@ -44,7 +51,8 @@ fn ask(db: &impl Store<Catalog = Ledger>) -> Result<Vec<(&'static str, String)>>
     }
     let balance = |version| state.balance(ledger.state_root(version)?, Address(1));
     let root = ledger.state_root(latest.version)?;
-    let total: u64 = (1..=ACCOUNTS).map(|account| state.balance(root, Address(account))).sum::<Result<_>>()?;
+    let total: u64 =
+        (1..=ACCOUNTS).map(|account| state.balance(root, Address(account))).sum::<Result<_>>()?;
     let paid = TransactionStore(db).get(17)?.ok_or("transaction 17 is missing")?;
     let sent = events.latest(&AccessPath::new(Address(1), "sent"))?.ok_or("account 1 sent nothing")?;
     Ok(vec![
@@ -59,7 +67,7 @@ fn ask(db: &impl Store<Catalog = Ledger>) -> Result<Vec<(&'static str, String)>>
     ])
 }
 
-fn run(db: &impl Store<Catalog = Ledger>) -> Result<(Vec<(&'static str, String)>, Vec<Change>)> {
+fn run(db: &impl Store<Catalog = Ledger>) -> Result<(Answers, Vec<Change>)> {
     let mut cursor = db.changes().cursor("demo")?;
     // A new cursor starts with a snapshot, which is of empty tables now.
     while !cursor.read(1000)?.is_empty() {}

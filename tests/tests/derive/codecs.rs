@@ -134,7 +134,7 @@ on_both! {
     fn an_error_of_a_with_codec_refuses_the_write(db: App) {
         assert_refused(db.put(&Host { address: Ipv4Addr::BROADCAST, ..host(1) }), "broadcast is no host");
         assert_refused(db.put(&Host { gateway: Ipv4Addr::BROADCAST, ..host(1) }), "broadcast is no host");
-        assert_eq!(db.scan::<Host>().count(), 0);
+        assert_eq!(db.scan::<Host>().next().transpose()?, None);
         Ok(())
     }
 

@@ -120,7 +120,7 @@ struct r#where {
 struct Tagged<E>(E);
 
 #[derive(Field, Debug, PartialEq, Eq)]
-struct Padded<D: Copy, const N: usize = 2>
+struct Padded<D, const N: usize = 2>
 where
     D: Eq,
 {

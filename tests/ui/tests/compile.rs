@@ -18,7 +18,10 @@ fn their_fixes_compile_and_run() {
 fn a_catalog_of_500_tables_compiles() -> Result<(), Box<dyn std::error::Error>> {
     let (mut source, mut tables) = (String::from("use schema_core::{Catalog, prelude::*};\n"), String::new());
     for at in 0..500 {
-        writeln!(source, "#[derive(Schema)] struct T{at} {{ #[schema(key)] id: u64, #[schema(index)] n: u8 }}")?;
+        writeln!(
+            source,
+            "#[derive(Schema)] struct T{at} {{ #[schema(key)] id: u64, #[schema(index)] n: u8 }}"
+        )?;
         write!(tables, "T{at}, ")?;
     }
     writeln!(source, "catalog!(App {{ {tables} }});")?;

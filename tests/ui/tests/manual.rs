@@ -15,6 +15,10 @@ const INTRODUCTION: &str = "# Compile errors
 
 Each mistake below fails `cargo check`, on your own token. This page is built from the cases in `tests/ui/cases`:
 `UPDATE_DOCS=1 ./x cargo test -p schema-ui --test manual` rewrites it.
+
+Three mistakes are caught less neatly. Types that contain each other give rustc's \"cycle detected\": mark one field
+`json`. A table listed under two paths gives \"conflicting implementations\": list it once. `[u8; 0]` is reported
+inside `schema-core`: remove the field.
 ";
 
 struct Case {
@@ -25,7 +29,8 @@ struct Case {
 
 impl Case {
     fn read(path: PathBuf) -> Result<Self> {
-        let (source, stderr) = (fs::read_to_string(&path)?, fs::read_to_string(path.with_extension("stderr"))?);
+        let (source, stderr) =
+            (fs::read_to_string(&path)?, fs::read_to_string(path.with_extension("stderr"))?);
         Ok(Self { path, source, stderr })
     }
 
@@ -36,7 +41,9 @@ impl Case {
 
     fn opening(&self, line: usize, label: &str) -> Result<&str> {
         let text = self.source.lines().nth(line).and_then(|line| line.strip_prefix(label));
-        Ok(text.ok_or_else(|| format!("line {} of {} must start with `{label}`", line + 1, self.path.display()))?)
+        Ok(text.ok_or_else(|| {
+            format!("line {} of {} must start with `{label}`", line + 1, self.path.display())
+        })?)
     }
 
     fn first_message(&self) -> &str {
@@ -48,7 +55,8 @@ impl Case {
     fn reported_lines(&self) -> Vec<Option<usize>> {
         let here = format!("--> {}:", self.path.display());
         let lines: Vec<_> = self.stderr.lines().collect();
-        let reports = lines.windows(2).filter(|pair| pair[0].starts_with("error") || pair[0].starts_with("warning"));
+        let reports =
+            lines.windows(2).filter(|pair| pair[0].starts_with("error") || pair[0].starts_with("warning"));
         reports.map(|pair| pair[1].split_once(&here)?.1.split(':').next()?.parse().ok()).collect()
     }
 }
@@ -86,7 +94,10 @@ fn the_page_matches_the_cases() -> Result {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(PAGE, &page)?;
     }
-    assert!(fs::read_to_string(PAGE)? == page, "docs/compile-errors.md is stale; run this with UPDATE_DOCS=1");
+    assert!(
+        fs::read_to_string(PAGE)? == page,
+        "docs/compile-errors.md is stale; run this with UPDATE_DOCS=1"
+    );
     Ok(())
 }
 

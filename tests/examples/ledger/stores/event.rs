@@ -22,7 +22,12 @@ impl<'a, S: Store<Catalog = Ledger>> EventStore<'a, S> {
     }
 
     /// Adds a transaction's events, and returns the root of their accumulator.
-    pub fn put(&mut self, batch: &mut Batch, version: Version, events: Vec<(AccessPath, Vec<u8>)>) -> Result<Hash> {
+    pub fn put(
+        &mut self,
+        batch: &mut Batch,
+        version: Version,
+        events: Vec<(AccessPath, Vec<u8>)>,
+    ) -> Result<Hash> {
         let mut accumulator = Accumulator::default();
         for (index, (path, data)) in (0..).zip(events) {
             let last = match self.issued.get(&path) {

@@ -17,7 +17,9 @@ impl<S: Store<Catalog = Ledger>> LedgerStore<'_, S> {
         let mut accumulator = self.accumulator(first.version)?;
         for info in infos {
             batch.insert(info)?;
-            for (position, hash) in accumulator.append(info.transaction.join(info.state_root).join(info.event_root)) {
+            for (position, hash) in
+                accumulator.append(info.transaction.join(info.state_root).join(info.event_root))
+            {
                 batch.insert(&TransactionAccumulator { position, hash })?;
             }
         }
@@ -29,7 +31,11 @@ impl<S: Store<Catalog = Ledger>> LedgerStore<'_, S> {
             if are_new {
                 batch.insert(&Validator { version: first.version, key })?;
             }
-            batch.insert(&Signature { version, validator: key, bytes: accumulator_root.signed_by(&key.0) })?;
+            batch.insert(&Signature {
+                version,
+                validator: key,
+                bytes: accumulator_root.signed_by(&key.0),
+            })?;
         }
         Ok(())
     }

@@ -24,7 +24,9 @@ impl<'a, S: Store<Catalog = Ledger>> StateStore<'a, S> {
         let (mut next, mut bits) = (root, account.0);
         while let Some(hash) = next {
             match self.node(hash)? {
-                Node::Branch { zero, one } => (next, bits) = (if bits & 1 == 0 { zero } else { one }, bits >> 1),
+                Node::Branch { zero, one } => {
+                    (next, bits) = (if bits & 1 == 0 { zero } else { one }, bits >> 1)
+                }
                 Node::Leaf { state, .. } => return self.balance_in(state),
             }
         }
@@ -32,7 +34,13 @@ impl<'a, S: Store<Catalog = Ledger>> StateStore<'a, S> {
     }
 
     /// Returns the root of a tree that differs from `root` in this one balance.
-    pub fn set(&mut self, batch: &mut Batch, root: Option<Hash>, account: Address, balance: u64) -> Result<Hash> {
+    pub fn set(
+        &mut self,
+        batch: &mut Batch,
+        root: Option<Hash>,
+        account: Address,
+        balance: u64,
+    ) -> Result<Hash> {
         let blob = balance.to_be_bytes().to_vec();
         let state = AccountState { hash: Hash::of(&blob), blob };
         batch.put(&state)?;
@@ -41,7 +49,14 @@ impl<'a, S: Store<Catalog = Ledger>> StateStore<'a, S> {
         self.copy_path(batch, root, 0, account, hash)
     }
 
-    fn copy_path(&mut self, batch: &mut Batch, old: Option<Hash>, depth: u32, address: Address, state: Hash) -> Result<Hash> {
+    fn copy_path(
+        &mut self,
+        batch: &mut Batch,
+        old: Option<Hash>,
+        depth: u32,
+        address: Address,
+        state: Hash,
+    ) -> Result<Hash> {
         let (hash, node) = if depth == u8::BITS {
             (Hash::of(&[address.0]).join(state), Node::Leaf { address, state })
         } else {

@@ -20,7 +20,13 @@ impl<S: Store<Catalog: Contains<SignedTransaction>>> TransactionStore<'_, S> {
     }
 
     /// Adds a payment, and returns its hash.
-    pub fn put(batch: &mut Batch, version: Version, sender: Address, receiver: Address, amount: u64) -> Result<Hash> {
+    pub fn put(
+        batch: &mut Batch,
+        version: Version,
+        sender: Address,
+        receiver: Address,
+        amount: u64,
+    ) -> Result<Hash> {
         let hash = Hash::of(&[sender.0, receiver.0]).join(Hash::of(&amount.to_be_bytes()));
         let signature = hash.signed_by(&[sender.0]);
         batch.insert(&SignedTransaction { version, sender, receiver, amount, signature })?;

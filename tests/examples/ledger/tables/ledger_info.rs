@@ -7,4 +7,9 @@ use crate::types::{Hash, Version};
 /// The ledger at the end of a block.
 #[derive(Schema, Debug, Clone, PartialEq)]
 #[schema(name = "default", cdc)]
-pub struct LedgerInfo { #[schema(key)] pub version: Version, pub round: u64, pub accumulator_root: Hash }
+pub struct LedgerInfo {
+    #[schema(key)]
+    pub version: Version,
+    pub round: u64,
+    pub accumulator_root: Hash,
+}

@@ -7,4 +7,10 @@ use crate::types::{Hash, Version};
 /// What a transaction led to.
 #[derive(Schema, Debug, Clone, PartialEq)]
 #[schema(cdc)]
-pub struct TransactionInfo { #[schema(key)] pub version: Version, pub transaction: Hash, pub state_root: Hash, pub event_root: Hash }
+pub struct TransactionInfo {
+    #[schema(key)]
+    pub version: Version,
+    pub transaction: Hash,
+    pub state_root: Hash,
+    pub event_root: Hash,
+}

@@ -14,7 +14,7 @@ catalog!(App { User });
 // No errors follow from the first.
 fn run(db: &impl Store<Catalog = App>) -> schema_core::Result<Option<User>> {
     db.put(&UserRef { id: 7, email: "a@example.com" })?;
-    db.get::<User>(7)?;
+    db.view::<User, _>(7, |user| user.email.len())?;
     db.find(User::BY_EMAIL, "a@example.com")
 }
 
