@@ -45,7 +45,7 @@ pub fn derive_schema(input: TokenStream) -> TokenStream {
 
 /// Lets a newtype, a struct or an enum be a field. Newtypes of key types and unit enums can be keys too.
 ///
-/// The type takes `crate`, a variant `rename`, and a field `rename`, `default`, `json`, `postcard` and `with`.
+/// The type takes `crate`, a variant `rename`, and a field `rename`, `since`, `default` or a codec.
 #[proc_macro_derive(Field, attributes(schema))]
 pub fn derive_field(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input as DeriveInput);

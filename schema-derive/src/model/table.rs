@@ -260,10 +260,10 @@ impl Index {
                     all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
                 match found {
                     None => {
-                        errors.add(&field.path, "the struct has no such field; use the field's Rust name")
+                        errors.add(&field.path, "the struct has no such field; use the field's Rust name");
                     }
                     Some(at) if members.contains(&at) => {
-                        errors.add(&field.path, "this field is listed twice; remove one")
+                        errors.add(&field.path, "this field is listed twice; remove one");
                     }
                     Some(_) if members.len() == MAX_PARTS => {
                         errors.add(&field.path, "an index has at most 8 fields; leave some out");

@@ -25,7 +25,7 @@ impl<'a, S: Store<Catalog = Ledger>> StateStore<'a, S> {
         while let Some(hash) = next {
             match self.node(hash)? {
                 Node::Branch { zero, one } => {
-                    (next, bits) = (if bits & 1 == 0 { zero } else { one }, bits >> 1)
+                    (next, bits) = (if bits & 1 == 0 { zero } else { one }, bits >> 1);
                 }
                 Node::Leaf { state, .. } => return self.balance_in(state),
             }
