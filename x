@@ -42,10 +42,30 @@ prepare_build() {
     fi
 }
 
+prepare_servers() {
+    if has micromamba; then
+        conda rabbitmq rabbitmq-server=4.2.5
+        export SCHEMA_RABBITMQ_BIN=$tools/rabbitmq/bin
+    else
+        [ -e /usr/lib/rabbitmq/bin/rabbitmq-server ] || debian rabbitmq-server
+        export SCHEMA_RABBITMQ_BIN=/usr/lib/rabbitmq/bin
+    fi
+    if [ ! -e "$tools/python/.installed" ]; then
+        python3 -c 'import ensurepip' 2>/dev/null || debian python3-venv
+        say "installing DVC and Couchbase's Python client in $tools/python"
+        python3 -m venv --clear "$tools/python"
+        "$tools/python/bin/pip" install -q --disable-pip-version-check 'couchbase>=4,<5' 'dvc>=3,<4' >&2
+        touch "$tools/python/.installed"
+    fi
+    export SCHEMA_PYTHON=$tools/python/bin/python
+}
+
 prepare_tests() {
     has sqlite3 || debian sqlite3
     has strace || debian strace
     has python3 || debian python3
+    has git || debian git
+    prepare_servers
     if has micromamba && [ "$(uname -sm)" = "Linux x86_64" ]; then
         # The oldest build there that capture supports.
         conda sqlite sqlite=3.32.3
@@ -63,12 +83,14 @@ cargo)
 demo)
     prepare_build
     cargo run -q -p schema-tests --example ledger
+    cargo run -q -p schema-pipeline-tests --example fleet
     ;;
 test)
     prepare_build
     prepare_tests
     cargo test --workspace --exclude schema-bench --all-features "$@"
     cargo run -q -p schema-tests --example ledger
+    cargo run -q -p schema-pipeline-tests --example fleet
     if [ -n "${CHINOOK_DB:-}" ]; then
         cargo run -q -p schema-tests --example chinook
     else

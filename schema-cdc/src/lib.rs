@@ -23,9 +23,22 @@
 //! ```
 
 pub mod capture;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "relay")]
+mod failure;
+#[cfg(feature = "relay")]
+pub mod relay;
+#[cfg(feature = "amqp")]
+mod remote;
+#[cfg(feature = "relay")]
+pub mod sink;
 mod sql;
 mod sqlite;
 
+#[cfg(feature = "relay")]
+pub use failure::{Failure, Outcome};
 /// The engine's own crate, for [`Tuning`].
 pub use rusqlite;
 pub use sqlite::{Sqlite, Tuning};

@@ -41,7 +41,7 @@ pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Exp
 }
 
 /// A column's default as an expression. There, a lone name is a string.
-pub(super) fn of_default(sql: &str) -> String {
+pub(crate) fn of_default(sql: &str) -> String {
     const KEYWORDS: [&str; 6] =
         ["NULL", "TRUE", "FALSE", "CURRENT_TIME", "CURRENT_DATE", "CURRENT_TIMESTAMP"];
     match tokens(sql)[..] {

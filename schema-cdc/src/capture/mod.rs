@@ -19,6 +19,8 @@ mod triggers;
 mod warnings;
 
 pub use control::{Migration, disable, enable, inspect};
+#[cfg(feature = "relay")]
+pub(crate) use expression::of_default as default_expression;
 pub use filter::Selection;
 pub use log::Capture;
 pub(crate) use log::Host;

@@ -1,0 +1,108 @@
+//! The commands that work on one file.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use crate::capture::{self, Capture, Migration, Report, Selection};
+use crate::relay::Control;
+use crate::sink::json::{Origin, write_envelope};
+use crate::{Failure, Outcome};
+use schema_core::changes::{Bookmark, Event, Feed, Log};
+use serde_json::json;
+
+use super::args::Tail;
+use super::output::{self, Output};
+
+pub fn enable(db: &Path, tables: Vec<String>, exclude: Vec<String>, output: Output) -> Outcome {
+    let report = capture::enable(db, &Selection { tables, exclude })?;
+    output.show(&report, || describe(&report))
+}
+
+/// The columns that are shipped, and what is not.
+pub fn describe(report: &Report) -> String {
+    let mut lines = vec![format!("capturing {} tables", report.tables.len())];
+    for layout in &report.tables {
+        let columns: Vec<_> = layout.columns.iter().map(|column| &column.name[..]).collect();
+        lines.push(format!("  {}: {}", layout.table, columns.join(", ")));
+    }
+    lines.extend(report.skipped.iter().map(|skipped| format!("not capturing {skipped}")));
+    lines.extend(report.warnings.iter().map(|warning| format!("note on {warning}")));
+    lines.join("\n")
+}
+
+pub fn disable(db: &Path, output: Output) -> Outcome {
+    capture::disable(db)?;
+    output.show(&json!({ "enabled": false }), || "capture is off".into())
+}
+
+pub fn tail(args: &Tail) -> Outcome {
+    // Only a changed schema makes it write, and then only if this user may.
+    let mut log = Capture::open(&args.db).or_else(|_| Capture::open_read_only(&args.db))?;
+    let start = if args.snapshot { Bookmark::fresh(&mut log)? } else { Bookmark::after(log.oldest()?) };
+    let (mut feed, mut lines, control) =
+        (Feed::new(log, start), Vec::new(), super::relay::stoppable(Control::forever())?);
+    while !control.is_stopped() {
+        let events = match feed.read(4096) {
+            Err(schema_core::Error::Busy(_)) if !args.once => Vec::new(),
+            events => events?,
+        };
+        lines.clear();
+        for event in &events {
+            if let Event::Row(change) = event {
+                write_envelope(change, Origin::default(), &mut lines);
+            }
+        }
+        if !output::write(&lines)? || (args.once && events.is_empty()) {
+            break;
+        }
+        if events.is_empty() {
+            let position = feed.bookmark().position();
+            let _ = feed.log().wait(position, Duration::from_millis(250));
+        }
+    }
+    Ok(())
+}
+
+pub fn resnapshot(db: &Path, named: &[String], output: Output) -> Outcome {
+    let mut log = Capture::open(db)?;
+    let captured: Vec<_> = log.tables()?.iter().map(|layout| layout.table.clone()).collect();
+    let find = |name: &String| {
+        let unknown =
+            || Failure::fatal(format_args!("`{name}` is not captured; these are: {}", captured.join(", ")));
+        captured.iter().find(|table| table.eq_ignore_ascii_case(name)).cloned().ok_or_else(unknown)
+    };
+    let tables =
+        if named.is_empty() { captured.clone() } else { named.iter().map(find).collect::<Outcome<_>>()? };
+    log.resnapshot(&tables)?;
+    output
+        .show(&json!({ "tables": tables }), || format!("agents will send these again: {}", tables.join(", ")))
+}
+
+pub fn forget_cursor(db: &Path, name: &str, output: Output) -> Outcome {
+    let mut log = Capture::open(db)?;
+    if log.cursors()?.iter().all(|(known, _)| known != name) {
+        return Err(Failure::fatal(format_args!("there is no cursor `{name}`; `status` lists them")));
+    }
+    log.save_cursor(name, None)?;
+    log.prune()?;
+    output.show(&json!({ "forgotten": name }), || format!("forgot the cursor `{name}`"))
+}
+
+/// The triggers go back whether or not the command succeeds.
+pub fn migrate(db: &Path, command: &[OsString], output: Output) -> Outcome<ExitCode> {
+    // A signal ends the command in its own time, and must not end us before the triggers are back.
+    super::relay::stoppable(Control::forever())?;
+    let migration = Migration::begin(db)?;
+    let mut child = std::process::Command::new(&command[0]);
+    if output.json {
+        child.stdout(std::io::stderr());
+    }
+    let status = child.args(&command[1..]).status();
+    let report = migration.finish()?;
+    let status = status
+        .map_err(|error| Failure::fatal(format_args!("cannot run `{}`: {error}", command[0].display())))?;
+    output.show(&report, || describe(&report))?;
+    Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}

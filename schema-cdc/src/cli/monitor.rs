@@ -1,0 +1,118 @@
+//! Showing a running relay's health: on a terminal, over HTTP, and to `status`.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::relay::Health;
+use crate::{Failure, Outcome};
+use indicatif::ProgressBar;
+use metrics_exporter_prometheus::PrometheusBuilder;
+use parking_lot::Mutex;
+use tiny_http::{Header, Response, Server};
+
+use super::args::Running;
+
+#[derive(Clone)]
+pub struct Monitor {
+    health: Arc<Mutex<Health>>,
+    progress: ProgressBar,
+}
+
+impl Monitor {
+    pub fn start(running: &Running) -> Outcome<Self> {
+        let progress = if running.once { super::output::counter("changes") } else { ProgressBar::hidden() };
+        let monitor = Self { health: Arc::default(), progress };
+        if let Some(address) = &running.listen {
+            serve(
+                &if address.contains(':') { address.clone() } else { format!("127.0.0.1:{address}") },
+                monitor.health.clone(),
+            )?;
+        }
+        Ok(monitor)
+    }
+
+    pub fn update(&self, health: &Health) {
+        self.progress.set_position(health.delivered);
+        self.health.lock().clone_from(health);
+    }
+
+    pub fn finish(self) -> Health {
+        self.progress.finish_and_clear();
+        self.health.lock().clone()
+    }
+}
+
+fn serve(address: &str, health: Arc<Mutex<Health>>) -> Outcome {
+    let server = Server::http(address)
+        .map_err(|error| Failure::fatal(format_args!("cannot listen on {address}: {error}")))?;
+    let metrics = PrometheusBuilder::new().install_recorder().map_err(Failure::fatal)?;
+    log::info!("serving http://{}/metrics and /health", server.server_addr());
+    std::thread::spawn(move || {
+        for request in server.incoming_requests() {
+            let (status, body) = match (request.url().split('?').next(), health.lock().trouble.clone()) {
+                (Some("/metrics"), _) => (200, metrics.render()),
+                (Some("/health"), None) => (200, "ok\n".into()),
+                (Some("/health"), Some(trouble)) => (503, trouble + "\n"),
+                _ => (404, "try /metrics or /health\n".into()),
+            };
+            let kind = Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+                .expect("the header is fixed");
+            // A client that hung up is its own concern.
+            let _ = request.respond(Response::from_string(body).with_status_code(status).with_header(kind));
+        }
+    });
+    Ok(())
+}
+
+/// An agent's health in a file beside the database, so that `status` has it without a write to the database.
+pub struct AgentFile {
+    updates: mpsc::Sender<Option<Health>>,
+    writer: Option<JoinHandle<()>>,
+}
+
+impl AgentFile {
+    pub fn start(db: &Path, cursor: &str) -> Self {
+        let (path, (updates, received)) = (Self::path(db, cursor), mpsc::channel());
+        let writer = std::thread::spawn(move || {
+            let partial = path.with_added_extension("new");
+            let mut next = received.recv().ok().flatten();
+            while let Some(health) = next {
+                // The agent works without it.
+                let _ = std::fs::write(&partial, schema_core::backend::to_json(&health))
+                    .and_then(|()| std::fs::rename(&partial, &path));
+                std::thread::park_timeout(Duration::from_millis(500));
+                next = received.try_iter().last().or_else(|| received.recv().ok()).flatten();
+            }
+            let _ = std::fs::remove_file(path);
+        });
+        Self { updates, writer: Some(writer) }
+    }
+
+    pub fn reporter(&self) -> impl Fn(&Health) + Send + Sync + use<> {
+        let updates = self.updates.clone();
+        move |health| drop(updates.send(Some(health.clone())))
+    }
+
+    /// What the agent with this cursor last reported, unless it stopped cleanly.
+    pub fn read(db: &Path, cursor: &str) -> Option<Health> {
+        serde_json::from_slice(&std::fs::read(Self::path(db, cursor)).ok()?).ok()
+    }
+
+    fn path(db: &Path, cursor: &str) -> PathBuf {
+        let mut name = std::fs::canonicalize(db).unwrap_or_else(|_| db.to_owned()).into_os_string();
+        name.push(format!("-agent-{:016x}", xxhash_rust::xxh3::xxh3_64(cursor.as_bytes())));
+        name.into()
+    }
+}
+
+impl Drop for AgentFile {
+    fn drop(&mut self) {
+        let _ = self.updates.send(None);
+        if let Some(writer) = self.writer.take() {
+            writer.thread().unpark();
+            let _ = writer.join();
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The commands that move changes.
+
+use std::path::Path;
+
+use crate::capture::Capture;
+use crate::relay::{Agent, Control, Endpoint, Health, nodes};
+use crate::{Failure, Outcome};
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::args::{self, Consume, Running};
+use super::monitor::{AgentFile, Monitor};
+use super::output::Output;
+
+/// The first signal stops cleanly, and a second at once.
+pub fn stoppable(control: Control) -> Outcome<Control> {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, control.stop_flag())
+            .map_err(Failure::fatal)?;
+        signal_hook::flag::register(signal, control.stop_flag()).map_err(Failure::fatal)?;
+    }
+    Ok(control)
+}
+
+/// Runs `work` with signals, the monitor and a closing line around it.
+fn supervise(
+    running: &Running,
+    output: Output,
+    also: impl Fn(&Health) + Send + Sync + 'static,
+    work: impl FnOnce(&Control) -> Outcome,
+) -> Outcome {
+    let monitor = Monitor::start(running)?;
+    let control = if running.once { Control::once(running.timeout) } else { Control::forever() };
+    let watching = monitor.clone();
+    let result = work(&stoppable(control.watched_by(move |health| {
+        watching.update(health);
+        also(health);
+    }))?);
+    let delivered = monitor.finish().delivered;
+    result?;
+    output.show(&json!({ "delivered": delivered }), || format!("delivered {delivered} changes"))
+}
+
+/// The file as an agent's log. It cannot be its own sink, whose tables would be captured in turn.
+pub fn source(db: &Path, to: &Endpoint, read_only: bool) -> Outcome<Capture> {
+    let log = if read_only { Capture::open_read_only(db) } else { Capture::open(db) }?;
+    if let Endpoint::Sqlite(sink) = to
+        && file_id::get_file_id(sink).is_ok_and(|sink| file_id::get_file_id(db).is_ok_and(|db| db == sink))
+    {
+        return Err(Failure::fatal("the sink is the source itself; name another file"));
+    }
+    Ok(log)
+}
+
+pub fn agent(args: &args::Agent, output: Output) -> Outcome {
+    let to: Endpoint = args.to.parse()?;
+    let log = source(&args.db, &to, args.read_only)?;
+    crate::relay::check_node(&args.node)?;
+    let destination = to.destination(args.running.schemas.as_deref())?;
+    let cursor = to.cursor_name(&args.node);
+    let mut agent = Agent::new(log, &args.node, &cursor, destination)?
+        .heartbeat(args.heartbeat)
+        .audit(Some(args.audit).filter(|time| !time.is_zero()));
+    if args.read_only {
+        agent = agent.read_only();
+    }
+    if let Some(records) = args.max_log {
+        agent = agent.max_log(records);
+    }
+    let file = (!args.read_only).then(|| AgentFile::start(&args.db, &cursor));
+    let reporter = file.as_ref().map(AgentFile::reporter);
+    supervise(
+        &args.running,
+        output,
+        move |health| reporter.iter().for_each(|report| report(health)),
+        |control| agent.run(control),
+    )
+}
+
+pub fn consume(args: &Consume, output: Output) -> Outcome {
+    let (Endpoint::Amqp(broker), to) = (args.from.parse()?, args.to.parse::<Endpoint>()?) else {
+        return Err(Failure::fatal("`--from` is a broker's URL, `amqp[s]://...`"));
+    };
+    let mut consumer = broker.consumer(to.receiver(true, args.running.schemas.as_deref())?)?;
+    if args.bind_nodes {
+        consumer = consumer.bind_nodes();
+    }
+    supervise(&args.running, output, |_| {}, |control| consumer.run(control))
+}
+
+pub fn forget_node(name: &str, at: &str, output: Output) -> Outcome {
+    let was_known = match at.parse()? {
+        Endpoint::Amqp(broker) => broker.forget(name)?,
+        sink => nodes::forget(&mut *sink.sink(false)?, name)?,
+    };
+    if !was_known {
+        return Err(Failure::fatal(format_args!(
+            "no node `{name}` is known there; `status` lists a sink's nodes"
+        )));
+    }
+    output.show(&json!({ "forgotten": name }), || format!("forgot node `{name}`"))
+}

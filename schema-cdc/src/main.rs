@@ -1,0 +1,5 @@
+//! The `schema-cdc` binary.
+
+fn main() -> std::process::ExitCode {
+    schema_cdc::cli::main()
+}

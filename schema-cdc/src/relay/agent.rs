@@ -1,0 +1,319 @@
+//! Reading one node's log and sending it on.
+
+use std::time::{Duration, Instant};
+
+use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, PAGE_BYTES, now_ms};
+
+use super::audit::SelfAudit;
+use super::control::{Run, TICK};
+use super::frame::check_node;
+use super::{Control, Destination, Floor, Frame, Mark, Progress, Question};
+use crate::{Failure, Outcome};
+
+/// The most changes in one delivery.
+const FRAME_CHANGES: usize = 8192;
+/// Each prune is a write that can get in the application's way, so it waits for this many records or this long.
+const PRUNE_RECORDS: u64 = 50_000;
+const PRUNE_INTERVAL: Duration = Duration::from_mins(1);
+
+/// Sends the changes of a SQLite file or a RocksDB store to a destination, and prunes what has arrived.
+pub struct Agent<L> {
+    feed: Feed<L>,
+    node: String,
+    destination: Box<dyn Destination>,
+    /// The name of the cursor that holds the log back, unless the agent only reads.
+    cursor: Option<String>,
+    max_log: Option<u64>,
+    heartbeat: Duration,
+    audit: SelfAudit,
+    /// The epoch, the newest record that may have been sent, and the place up to which all has arrived.
+    mark: Mark,
+    /// Whether the destination has `mark` as it is.
+    is_recorded: bool,
+    /// The node's highest epoch anywhere, as far as is known.
+    highest_epoch: u64,
+    last_frame: Option<Instant>,
+    pruned: Option<(Bookmark, Instant)>,
+}
+
+impl<L: Log> Agent<L> {
+    /// An agent for the node `node`. `cursor` names its cursor in the log, and differs for each destination.
+    pub fn new(log: L, node: &str, cursor: &str, destination: Box<dyn Destination>) -> Outcome<Self> {
+        check_node(node)?;
+        let nowhere = Bookmark::after(Anchor::default());
+        Ok(Self {
+            feed: Feed::new(log, nowhere.clone()),
+            node: node.to_owned(),
+            destination,
+            cursor: Some(cursor.to_owned()),
+            max_log: None,
+            heartbeat: Duration::from_secs(30),
+            audit: SelfAudit::every(Some(Duration::from_hours(24))),
+            mark: Mark { epoch: 0, sent: Anchor::default(), resume: nowhere },
+            is_recorded: true,
+            highest_epoch: 0,
+            last_frame: None,
+            pruned: None,
+        })
+    }
+
+    /// Never writes to the log, which something else must then prune.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { cursor: None, ..self }
+    }
+
+    /// Cuts the log to this many records, whether or not they were delivered. Readers that lose records start
+    /// over with a snapshot.
+    #[must_use]
+    pub fn max_log(self, records: u64) -> Self {
+        Self { max_log: Some(records), ..self }
+    }
+
+    /// Sets how often an idle node says that it is alive; by default every 30 seconds.
+    #[must_use]
+    pub fn heartbeat(self, heartbeat: Duration) -> Self {
+        Self { heartbeat, ..self }
+    }
+
+    /// Sets how often the tables are compared with the sink, and sent again if they differ; by default daily.
+    #[must_use]
+    pub fn audit(self, interval: Option<Duration>) -> Self {
+        Self { audit: SelfAudit::every(interval), ..self }
+    }
+
+    /// Runs as `control` says. With [`Control::once`], it fails if anything is left undelivered.
+    pub fn run(&mut self, control: &Control) -> Outcome {
+        let mut run = Run::new(control);
+        while !control.is_stopped() {
+            match self.session(&mut run) {
+                Ok(true) => return self.check_nothing_set_aside(),
+                Ok(false) => {}
+                Err(failure) => run.failed(failure, |span| self.tend_log(span))?,
+            }
+        }
+        if control.is_once() {
+            Err(Failure::fatal("stopped before everything was delivered"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Returns whether it ended because there was nothing left.
+    fn session(&mut self, run: &mut Run<'_>) -> Outcome<bool> {
+        self.connect(!run.control.is_once())?;
+        // Under a steady stream of writes, `once` would otherwise never end.
+        let goal = self.feed.log().head()?.position;
+        while !run.control.is_stopped() {
+            let delivered = self.deliver_next()?;
+            run.succeeded(delivered.unwrap_or(0), self.mark.resume.position());
+            if run.control.is_once() {
+                if delivered.is_none()
+                    || (self.mark.resume.position() >= goal && !self.mark.resume.in_snapshot())
+                {
+                    return self.prune().map(|()| true);
+                }
+            } else {
+                self.listen()?;
+            }
+            if delivered.is_some() {
+                self.prune_if_due()?;
+            } else {
+                self.rest()?;
+            }
+        }
+        self.prune().map(|()| false)
+    }
+
+    /// Goes on from the destination's mark, if this log is the one that it was made from.
+    fn connect(&mut self, can_listen: bool) -> Outcome {
+        let greeting = self.destination.claim(&self.node)?;
+        self.highest_epoch =
+            self.highest_epoch.max(greeting.epoch).max(greeting.mark.as_ref().map_or(0, |mark| mark.epoch));
+        (self.last_frame, self.is_recorded) = (None, true);
+        self.audit.interrupt();
+        match greeting.mark {
+            Some(mark) if mark.epoch == self.highest_epoch && self.feed.log().holds(mark.sent)? => {
+                self.feed.seek(mark.resume.clone());
+                self.mark = mark;
+            }
+            _ => self.start_over()?,
+        }
+        if let Some(cursor) = &self.cursor {
+            let (log, place) = (self.feed.log(), &self.mark.resume);
+            // A cursor that is there and behind already holds the log back.
+            if !log
+                .cursors()?
+                .iter()
+                .any(|(name, saved)| name == cursor && saved.position() <= place.position())
+            {
+                log.save_cursor(cursor, Some(place))?;
+            }
+            self.pruned.get_or_insert_with(|| (place.clone(), Instant::now()));
+        }
+        // A sink behind a broker may know of a later epoch than the broker does.
+        if can_listen {
+            self.destination.ask(&self.node, Question { id: 0, table: None, seed: 0 })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn start_over(&mut self) -> Outcome {
+        let fresh = Bookmark::fresh(self.feed.log())?;
+        self.feed.seek(fresh.clone());
+        self.mark.resume = fresh;
+        Ok(())
+    }
+
+    /// Sends what there is, or a heartbeat that is due. Returns how many changes, unless it sent nothing.
+    fn deliver_next(&mut self) -> Outcome<Option<usize>> {
+        let mut frame = Frame { node: self.node.clone(), ..Frame::default() };
+        let (mut bytes, started_ms) = (0, now_ms());
+        let mut is_drained = false;
+        while !is_drained && frame.changes.len() < FRAME_CHANGES / 2 && bytes < PAGE_BYTES / 2 {
+            let events = self.feed.read(FRAME_CHANGES)?;
+            is_drained = events.is_empty();
+            frame.changes.reserve(events.len());
+            for event in events {
+                match event {
+                    Event::Row(change) => {
+                        bytes += change.size();
+                        frame.changes.push(change);
+                    }
+                    Event::SnapshotEnd { table, begin } => frame.floors.push(Floor { table, begin }),
+                    // The snapshot of everything stands in for whatever was gathered before it.
+                    Event::SnapshotBegin { table: None } => {
+                        frame = frame.empty_like();
+                        self.begin_epoch();
+                    }
+                    Event::SnapshotBegin { .. } => {}
+                }
+            }
+        }
+        let reached = self.feed.bookmark().clone();
+        let is_heartbeat = self.last_frame.is_none_or(|last| last.elapsed() >= self.heartbeat);
+        if reached == self.mark.resume && frame.changes.is_empty() && frame.floors.is_empty() && !is_heartbeat
+        {
+            return Ok(None);
+        }
+        // Records that were sent before a restart are being sent again, and must still be the same ones.
+        if self.mark.sent.position > self.mark.resume.position() && !self.feed.log().holds(self.mark.sent)? {
+            return self.start_over().map(|()| Some(0));
+        }
+        let backlog = self.feed.log().head()?.position.saturating_sub(reached.position());
+        let as_of_ms =
+            frame.changes.last().filter(|_| !is_drained).map_or(started_ms, |change| change.time_ms);
+        frame.epoch = self.mark.epoch;
+        frame.progress = Some(Progress {
+            anchor: reached.anchor(),
+            backlog,
+            in_snapshot: reached.in_snapshot(),
+            as_of_ms,
+        });
+        if is_heartbeat || !frame.floors.is_empty() {
+            frame.tables = Some(self.feed.log().tables()?);
+        }
+        if reached.position() >= self.mark.sent.position {
+            self.mark.sent = reached.anchor();
+        }
+        let count = frame.changes.len();
+        self.destination.deliver(&self.node, &self.mark, Some(frame))?;
+        self.is_recorded = self.mark.resume == reached;
+        (self.mark.resume, self.last_frame) = (reached, Some(Instant::now()));
+        #[allow(clippy::cast_precision_loss, reason = "a gauge is a double")]
+        metrics::gauge!("schema_cdc_backlog_records").set(backlog as f64);
+        Ok(Some(count))
+    }
+
+    /// The clock keeps epochs rising even if every record of the last one is lost.
+    fn begin_epoch(&mut self) {
+        self.highest_epoch = (self.highest_epoch + 1).max(now_ms().try_into().unwrap_or(0));
+        let resume = self.feed.bookmark().clone();
+        log::info!("sending a snapshot of every table, in epoch {}", self.highest_epoch);
+        self.mark = Mark { epoch: self.highest_epoch, sent: resume.anchor(), resume };
+        self.audit.interrupt();
+    }
+
+    /// Takes in the sink's answers, and moves the audit on.
+    fn listen(&mut self) -> Outcome {
+        while let Some(answer) = self.destination.answer(Duration::ZERO)? {
+            if answer.epoch > self.highest_epoch {
+                self.highest_epoch = answer.epoch;
+                return self.start_over();
+            }
+            self.audit.hear(answer);
+        }
+        if self.mark.resume.in_snapshot() {
+            return Ok(());
+        }
+        let Some(table) = self.audit.step(self.feed.log(), &mut *self.destination, &self.node)? else {
+            return Ok(());
+        };
+        log::warn!("table `{table}` differs from the sink; sending it again");
+        metrics::counter!("schema_cdc_repairs_total").increment(1);
+        if self.cursor.is_some() { Ok(self.feed.log().resnapshot(&[table])?) } else { self.start_over() }
+    }
+
+    /// Waits for a commit. A pause between deliveries is used to bring the destination's mark up to date.
+    fn rest(&mut self) -> Outcome {
+        if self.last_frame.is_some_and(|last| last.elapsed() >= TICK) {
+            self.record_mark()?;
+        }
+        self.destination.idle(&self.node)?;
+        let position = self.mark.resume.position();
+        Ok(self.feed.log().wait(position, self.audit.pause().min(self.heartbeat))?)
+    }
+
+    fn record_mark(&mut self) -> Outcome {
+        if !self.is_recorded {
+            self.destination.deliver(&self.node, &self.mark, None)?;
+            self.is_recorded = true;
+        }
+        Ok(())
+    }
+
+    fn prune_if_due(&mut self) -> Outcome {
+        let enough = PRUNE_RECORDS.min(self.max_log.map_or(u64::MAX, |records| records / 2));
+        let is_due = |(place, when): &(Bookmark, Instant)| {
+            self.mark.resume.position().abs_diff(place.position()) >= enough.max(1)
+                || (when.elapsed() >= PRUNE_INTERVAL && *place != self.mark.resume)
+        };
+        if self.pruned.as_ref().is_some_and(is_due) { self.prune() } else { Ok(()) }
+    }
+
+    /// The mark goes first: the next start resumes from it, and must find that place in the log.
+    fn prune(&mut self) -> Outcome {
+        self.record_mark()?;
+        let Some(cursor) = &self.cursor else { return Ok(()) };
+        let (log, place) = (self.feed.log(), &self.mark.resume);
+        if !log.cursors()?.iter().any(|(name, saved)| name == cursor && saved == place) {
+            self.audit.follow(log)?;
+            log.save_cursor(cursor, Some(place))?;
+            log.prune()?;
+        }
+        self.pruned = Some((place.clone(), Instant::now()));
+        self.cap_log()
+    }
+
+    /// Cuts to half the cap, so that the log is not written for every record beyond it.
+    fn cap_log(&mut self) -> Outcome {
+        let (log, Some(cap), Some(_)) = (self.feed.log(), self.max_log, &self.cursor) else { return Ok(()) };
+        let head = log.head()?.position;
+        if head.saturating_sub(log.oldest()?.position) > cap {
+            log.truncate(head - cap / 2)?;
+        }
+        Ok(())
+    }
+
+    /// While the destination is away, the log must still be healed and capped: a dropped outbox fails the
+    /// application's writes. A failure here shows in the next attempt.
+    fn tend_log(&mut self, span: Duration) {
+        std::thread::sleep(span);
+        let _ = self.feed.log().head().map_err(Failure::from).and_then(|_| self.cap_log());
+    }
+
+    fn check_nothing_set_aside(&mut self) -> Outcome {
+        super::letters::check_none(self.destination.set_aside(&self.node)?)
+    }
+}

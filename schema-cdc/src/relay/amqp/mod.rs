@@ -1,0 +1,14 @@
+//! RabbitMQ between agents and sinks.
+//!
+//! Agents publish frames to a fanout exchange. Each sink has one quorum queue bound to it, which its consumers
+//! share. Each node has a small classic queue that holds its mark, and consumes it exclusively.
+
+mod broker;
+mod consumer;
+mod link;
+mod marks;
+mod publisher;
+
+pub use broker::{Broker, Queue};
+pub use consumer::Consumer;
+pub use publisher::Publisher;

@@ -1,0 +1,85 @@
+//! What an agent sends.
+
+use std::sync::Arc;
+
+use schema_core::changes::{Anchor, Change, Layout};
+use serde::{Deserialize, Serialize};
+
+use super::Question;
+use crate::{Failure, Outcome};
+
+/// Many whole rows of one node. Frames, and the parts of one, can be applied in any order and any number
+/// of times.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Frame {
+    /// The node that sent it.
+    pub node: String,
+    /// The node's epoch.
+    pub epoch: u64,
+    /// The changes.
+    pub changes: Vec<Change>,
+    /// The snapshots that ended.
+    pub floors: Vec<Floor>,
+    /// Changes that were too large to send, with only their key's cells left.
+    pub oversized: Vec<Change>,
+    /// All of the node's tables. A frame with a floor has them, and so does a heartbeat.
+    pub tables: Option<Vec<Arc<Layout>>>,
+    /// How far the node has come.
+    pub progress: Option<Progress>,
+    /// What the node would like to know.
+    pub question: Option<Question>,
+}
+
+/// The end of a snapshot: a row last heard of before `begin` is gone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    /// The table, unless the snapshot was of all.
+    pub table: Option<String>,
+    /// The position at which the snapshot began.
+    pub begin: u64,
+}
+
+/// Where a node stood when it sent a frame.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The last record sent.
+    pub anchor: Anchor,
+    /// The records in its log after that one.
+    pub backlog: u64,
+    /// Whether a snapshot was still to be finished.
+    pub in_snapshot: bool,
+    /// The time, by the node's clock, up to which every change had been sent.
+    pub as_of_ms: i64,
+}
+
+impl Frame {
+    /// A frame of the same node and epoch, with nothing in it.
+    #[must_use]
+    pub fn empty_like(&self) -> Self {
+        Self { node: self.node.clone(), epoch: self.epoch, ..Self::default() }
+    }
+
+    /// Frames with the same content, each with about `bytes` of changes or with one larger change.
+    pub(super) fn split(mut self, bytes: usize) -> Vec<Self> {
+        let (mut frames, mut size) = (Vec::new(), 0);
+        for change in std::mem::take(&mut self.changes) {
+            if size > 0 && size + change.size() > bytes {
+                frames.push(Self { changes: std::mem::take(&mut self.changes), ..self.empty_like() });
+                size = 0;
+            }
+            size += change.size();
+            self.changes.push(change);
+        }
+        frames.push(self);
+        frames
+    }
+}
+
+/// Refuses what cannot be a node's name. It goes into record keys and queue names, where `/` ends it.
+pub fn check_node(node: &str) -> Outcome {
+    if (1..=100).contains(&node.len()) && !node.contains(|letter: char| letter == '/' || letter.is_control())
+    {
+        return Ok(());
+    }
+    Err(Failure::fatal("a node's name has 1 to 100 bytes, and no `/` or control character"))
+}

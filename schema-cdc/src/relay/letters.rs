@@ -1,0 +1,160 @@
+//! Events that are set aside in the sink: dead letters, and those that wait for their schema version.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use schema_core::Cell;
+use schema_core::backend::to_json;
+use schema_core::changes::{Change, now_ms};
+use serde::{Deserialize, Serialize};
+
+use super::Frame;
+use crate::sink::{Position, Records, Sink, row_key};
+use crate::{Failure, Outcome};
+
+/// The most bytes of a dead letter that are kept. Its row is still at the source.
+pub(super) const MAX_KEPT_BYTES: usize = 12 << 20;
+
+/// Why events were set aside.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The event can never apply as things stand.
+    Dead,
+    /// The events have a shape that no known schema version has.
+    Waiting,
+}
+
+impl Kind {
+    fn prefix(self, node: Option<&str>) -> String {
+        let kind = if self == Self::Dead { "dead" } else { "waiting" };
+        node.map_or_else(|| format!("{kind}/"), |node| format!("{kind}/{node}/"))
+    }
+}
+
+/// What was set aside, and why.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Letter {
+    /// The letter's name in the sink.
+    pub id: String,
+    /// Why it was set aside.
+    pub reason: String,
+    /// When, in milliseconds since 1970.
+    pub time_ms: i64,
+    /// The node, unless the frame could not be read.
+    pub node: Option<String>,
+    /// The table.
+    pub table: Option<String>,
+    /// The row's key, as SQL.
+    pub key: Option<String>,
+    /// The event's place in the node's history.
+    pub position: Option<Position>,
+    /// The frame in base64, unless replaying it could never be right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    frame: Option<String>,
+}
+
+impl Letter {
+    /// A dead letter for one change. The same event always gets the same id.
+    pub(super) fn for_change(
+        node: &str,
+        epoch: u64,
+        change: Change,
+        reason: String,
+        can_replay: bool,
+    ) -> Self {
+        let (table, sequence) = (change.layout.table.clone(), change.position);
+        let hash = xxhash_rust::xxh3::xxh3_128(&[table.as_bytes(), &[0], &row_key(&change)].concat());
+        let key = change.rowid.map_or_else(|| Cell::show_all(change.key()), |rowid| format!("rowid {rowid}"));
+        let frame = Frame { node: node.to_owned(), epoch, changes: vec![change], ..Frame::default() };
+        Self {
+            id: format!("{}{epoch:016x}{sequence:016x}{hash:032x}", Kind::Dead.prefix(Some(node))),
+            node: Some(node.to_owned()),
+            table: Some(table),
+            key: Some(key.chars().take(1000).collect()),
+            position: Some(Position { epoch, sequence }),
+            ..Self::for_bytes(&frame.encode(), reason, can_replay)
+        }
+    }
+
+    /// A dead letter for a whole message.
+    pub(super) fn for_bytes(bytes: &[u8], reason: String, can_replay: bool) -> Self {
+        Self {
+            id: format!("{}{:032x}", Kind::Dead.prefix(Some("")), xxhash_rust::xxh3::xxh3_128(bytes)),
+            frame: (can_replay && bytes.len() <= MAX_KEPT_BYTES).then(|| BASE64_STANDARD.encode(bytes)),
+            time_ms: now_ms(),
+            reason,
+            ..Self::default()
+        }
+    }
+
+    /// A letter for the part of a frame that waits. Its id ends with its number of events.
+    pub(super) fn waiting(frame: &Frame) -> Self {
+        let (bytes, first) = (frame.encode(), frame.changes.first());
+        let (prefix, sequence) =
+            (Kind::Waiting.prefix(Some(&frame.node)), first.map_or(u64::MAX, |change| change.position));
+        Self {
+            id: format!(
+                "{prefix}{:016x}{sequence:016x}{:032x}+{}",
+                frame.epoch,
+                xxhash_rust::xxh3::xxh3_128(&bytes),
+                frame.changes.len().max(1)
+            ),
+            reason: "no known schema version has this shape".into(),
+            time_ms: now_ms(),
+            node: Some(frame.node.clone()),
+            table: first.map(|change| change.layout.table.clone()),
+            frame: Some(BASE64_STANDARD.encode(bytes)),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the letter has its event. If not, `resnapshot` sends the row again.
+    pub fn can_replay(&self) -> bool {
+        self.frame.is_some()
+    }
+
+    pub(super) fn frame(&self) -> Option<Frame> {
+        Frame::decode(&BASE64_STANDARD.decode(self.frame.as_ref()?).ok()?).ok()
+    }
+
+    pub(super) fn save(&self, records: &mut dyn Records) -> Outcome {
+        records.set(&self.id, Some(&to_json(self)))
+    }
+}
+
+/// The ids of the letters of one kind, of one node or of all.
+pub fn ids(sink: &mut dyn Sink, kind: Kind, node: Option<&str>) -> Outcome<Vec<String>> {
+    sink.records().keys(&kind.prefix(node))
+}
+
+/// The letter with this id.
+pub fn get(sink: &mut dyn Sink, id: &str) -> Outcome<Option<Letter>> {
+    super::nodes::load(sink.records(), id)
+}
+
+/// The number of events in the letters of one kind, of one node or of all.
+pub fn count(sink: &mut dyn Sink, kind: Kind, node: Option<&str>) -> Outcome<usize> {
+    let events = |id: &String| {
+        id.rsplit(['/', '+']).next().filter(|_| kind == Kind::Waiting).and_then(|count| count.parse().ok())
+    };
+    Ok(ids(sink, kind, node)?.iter().map(|id| events(id).unwrap_or(1)).sum())
+}
+
+/// Removes the dead letters of one node or of all, and returns how many there were.
+pub fn discard(sink: &mut dyn Sink, node: Option<&str>) -> Outcome<usize> {
+    let dead = ids(sink, Kind::Dead, node)?;
+    dead.iter().try_for_each(|id| sink.records().set(id, None))?;
+    sink.commit().map(|()| dead.len())
+}
+
+pub(super) fn keys_of(records: &mut dyn Records, node: Option<&str>) -> Outcome<Vec<String>> {
+    Ok([records.keys(&Kind::Dead.prefix(node))?, records.keys(&Kind::Waiting.prefix(node))?].concat())
+}
+
+pub(super) fn check_none(set_aside: usize) -> Outcome {
+    if set_aside == 0 {
+        return Ok(());
+    }
+    Err(Failure::fatal(format_args!(
+        "{set_aside} events are dead-lettered or wait for a schema version; see `status` and `dlq list`"
+    )))
+}

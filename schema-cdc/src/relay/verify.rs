@@ -1,0 +1,126 @@
+//! Whether a sink equals a source.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use schema_core::changes::Log;
+use serde::Serialize;
+
+use super::Witness;
+use super::audit::{BUCKETS, Round, Verdict};
+use crate::{Failure, Outcome};
+
+/// How one table compares.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum Finding {
+    /// No difference was found.
+    Equal {
+        /// The rows at the source.
+        rows: u64,
+        /// The share of keys compared. It is below 1 only while the table is being written.
+        checked: f64,
+    },
+    /// Rows differ, are missing or are too many.
+    Different {
+        /// At least this many.
+        rows: usize,
+        /// Keys of source rows that share a checksum with them.
+        near: Vec<String>,
+    },
+    /// The sink has not been given all of the log, and is not catching up.
+    Behind,
+}
+
+/// How long [`verify`] waits.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience {
+    /// For the sink's answer, before it fails.
+    pub answer: Duration,
+    /// For a sink that lacks changes to move, before it counts as behind.
+    pub standstill: Duration,
+}
+
+/// A live table is compared this many times, each covering more of it.
+const LIVE_ROUNDS: usize = 3;
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Compares a table with what the sink has of it from `node`, in bounded memory and while both are in use.
+///
+/// `progress` is told the number of rows read so far.
+pub fn verify(
+    log: &mut impl Log,
+    witness: &mut dyn Witness,
+    node: &str,
+    table: &str,
+    patience: Patience,
+    mut progress: impl FnMut(u64),
+) -> Outcome<Finding> {
+    let (seed, mut suspects, mut unproven) = (fastrand::u64(..), BTreeSet::new(), None::<BTreeSet<usize>>);
+    let (mut live_rounds, mut moved) = (0, None::<(u64, Instant)>);
+    loop {
+        let mut round = Round::begin(log, witness, node, table, seed, suspects.clone())?;
+        let position = match finish(&mut round, log, witness, patience.answer, &mut progress)? {
+            Verdict::Refused(reason) => return Err(Failure::Fatal(reason)),
+            Verdict::Unrelated | Verdict::Spoiled => 0,
+            Verdict::Compared { differing, unchecked, position, keys } => {
+                // With several consumers, a frame may still be on its way in, so one difference proves nothing.
+                let rows = differing.intersection(&suspects).count();
+                if rows > 0 {
+                    return Ok(Finding::Different { rows, near: keys });
+                }
+                let left = unproven
+                    .take()
+                    .map_or_else(|| &unchecked | &differing, |left| &(&left & &unchecked) | &differing);
+                live_rounds += usize::from(moved.is_some_and(|(last, _)| last != position));
+                if left.is_empty()
+                    || (live_rounds >= LIVE_ROUNDS && differing.is_empty() && left.len() < BUCKETS)
+                {
+                    #[allow(clippy::cast_precision_loss, reason = "both are small")]
+                    return Ok(Finding::Equal {
+                        rows: round.rows,
+                        checked: 1.0 - left.len() as f64 / BUCKETS as f64,
+                    });
+                }
+                (suspects, unproven) = (differing, Some(left));
+                position
+            }
+        };
+        match moved {
+            Some((last, since)) if last == position && since.elapsed() >= patience.standstill => {
+                return Ok(Finding::Behind);
+            }
+            Some((last, _)) if last == position => {}
+            _ if live_rounds > 10 * LIVE_ROUNDS => return Ok(Finding::Behind),
+            _ => moved = Some((position, Instant::now())),
+        }
+        std::thread::sleep(PAUSE);
+    }
+}
+
+fn finish(
+    round: &mut Round,
+    log: &mut impl Log,
+    witness: &mut dyn Witness,
+    patience: Duration,
+    progress: &mut impl FnMut(u64),
+) -> Outcome<Verdict> {
+    let mut read_at = Instant::now();
+    loop {
+        if let Some(answer) = witness.answer(if round.is_waiting() { PAUSE } else { Duration::ZERO })? {
+            round.hear(answer);
+        }
+        if !round.is_waiting() {
+            read_at = Instant::now();
+        } else if read_at.elapsed() > patience {
+            return Err(Failure::transient(
+                "no consumer answered; start one, or wait longer with `--timeout`",
+            ));
+        }
+        let verdict = round.step(log)?;
+        progress(round.rows);
+        if let Some(verdict) = verdict {
+            return Ok(verdict);
+        }
+    }
+}

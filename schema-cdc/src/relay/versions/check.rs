@@ -1,0 +1,117 @@
+//! How a database differs from the newest version.
+
+use std::fmt;
+use std::path::Path;
+
+use schema_core::Cell;
+use schema_core::changes::Layout;
+use serde::Serialize;
+
+use super::descriptor::is_same_shape;
+use super::{Shapes, Versions};
+use crate::{Failure, Outcome};
+
+/// One change from the newest version.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The table.
+    pub table: String,
+    /// What changed.
+    pub change: String,
+    /// What must be declared or written, unless the change is safe.
+    pub needs: Option<String>,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.needs {
+            None => write!(f, "{}: {}: safe", self.table, self.change),
+            Some(needs) => write!(f, "{}: {}: needs {needs}", self.table, self.change),
+        }
+    }
+}
+
+/// Loads every version in `dir`. Returns the version that the shapes match, if any, and how they differ from
+/// the newest.
+pub fn check(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<(Option<u32>, Vec<Difference>)> {
+    let versions = Versions::load(&dir)?;
+    if versions.newest().is_none() {
+        return Err(Failure::fatal("it has no version; write the first with `schema-cdc schemas export`")
+            .at(dir.as_ref().display()));
+    }
+    Ok((versions.version_of(&shapes.layouts()), differences(&versions, shapes)))
+}
+
+pub(super) fn differences(versions: &Versions, shapes: &Shapes) -> Vec<Difference> {
+    let (newest, mut found) = (versions.newest().unwrap_or(0), Vec::new());
+    for (layout, defaults) in &shapes.tables {
+        let changes = match versions.stage(&layout.table, newest) {
+            Some(stage) if is_same_shape(&stage.layout, layout) => continue,
+            Some(stage) => of_table(&stage.layout, layout, defaults),
+            None => vec![("table added".into(), None)],
+        };
+        found.extend(changes.into_iter().map(|(change, needs)| Difference {
+            table: layout.table.clone(),
+            change,
+            needs,
+        }));
+    }
+    let is_gone = |table: &&String| {
+        versions.stage(table, newest).is_some()
+            && shapes.tables.iter().all(|(layout, _)| layout.table != **table)
+    };
+    found.extend(versions.tables.keys().filter(is_gone).map(|table| Difference {
+        table: table.clone(),
+        change: "table dropped".into(),
+        needs: None,
+    }));
+    found
+}
+
+fn of_table(old: &Layout, new: &Layout, defaults: &[Option<Cell>]) -> Vec<(String, Option<String>)> {
+    let gone: Vec<_> = old
+        .columns
+        .iter()
+        .filter(|column| new.position(&column.name).is_none())
+        .map(|column| format!("`{}`", column.name))
+        .collect();
+    let mut changes: Vec<_> = gone
+        .iter()
+        .map(|name| (format!("column {name} dropped, which the sink keeps as NULL"), None))
+        .collect();
+    for (column, default) in new.columns.iter().zip(defaults) {
+        let name = &column.name;
+        changes.extend(match (old.position(name).map(|at| old.columns[at].affinity), default) {
+            (Some(before), _) if before == column.affinity => None,
+            (Some(before), _) => {
+                let needs = "a script, unless older rows may keep their values as they are".into();
+                Some((
+                    format!("column `{name}` was {}, is now {}", before.sql(), column.affinity.sql()),
+                    Some(needs),
+                ))
+            }
+            (None, _) if !gone.is_empty() => Some((
+                format!("column `{name}` added"),
+                Some(format!(
+                    "`renamed_from` if it was {}, or else a `default` or a script",
+                    gone.join(" or ")
+                )),
+            )),
+            (None, None) => Some((format!("column `{name}` added"), Some("a `default` or a script".into()))),
+            (None, Some(default)) => Some((format!("column `{name}` added, {default} in older rows"), None)),
+        });
+    }
+    let key = |layout: &Layout| {
+        layout.key.iter().map(|at| layout.columns[*at].name.clone()).collect::<Vec<_>>().join(", ")
+    };
+    if key(old) != key(new) {
+        let needs =
+            "`renamed_from` if its columns were only renamed, or else a new name for the table".into();
+        changes.push((format!("the key was ({}), is now ({})", key(old), key(new)), Some(needs)));
+    }
+    if old.version != new.version {
+        changes.push((format!("the struct's version was {}, is now {}", old.version, new.version), None));
+    }
+    changes
+}

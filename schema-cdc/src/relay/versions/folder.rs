@@ -1,0 +1,224 @@
+//! Reading and checking a folder of versions.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schema_core::changes::Layout;
+
+use super::descriptor::{Descriptor, is_same_shape};
+use super::lift::Step;
+use crate::{Failure, Outcome};
+
+/// The most bytes in a descriptor or a script.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// Every schema version in a folder.
+#[derive(Default)]
+pub struct Versions {
+    pub(super) numbers: Vec<u32>,
+    /// Each table in each version that has it, oldest first.
+    pub(super) tables: BTreeMap<String, Vec<Stage>>,
+    fingerprint: u64,
+}
+
+/// One table in one version.
+pub(super) struct Stage {
+    pub version: u32,
+    pub descriptor: Descriptor,
+    pub layout: Arc<Layout>,
+    /// How a row gets here from the stage before, unless it need not change.
+    pub step: Option<Step>,
+}
+
+/// A file that a person may have edited.
+pub(super) struct Text {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Text {
+    fn read(path: &Path) -> Outcome<Self> {
+        let refuse = |why: &dyn std::fmt::Display| Failure::fatal(why).at(path.display());
+        if fs::metadata(path).map_err(|error| refuse(&error))?.len() > MAX_FILE_BYTES {
+            return Err(refuse(&"it is larger than 4 MiB"));
+        }
+        let text =
+            fs::read_to_string(path).map_err(|error| refuse(&format_args!("{error}; save it as UTF-8")))?;
+        Ok(Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() })
+    }
+
+    /// A failure on the last line that has `name` in quotes.
+    pub(super) fn blame(&self, name: &str, why: impl std::fmt::Display) -> Failure {
+        let before = self.text.rfind(&schema_core::backend::to_json(&name)).map_or("", |at| &self.text[..at]);
+        Failure::fatal(format_args!(
+            "{}:{}: `{name}` {why}",
+            self.path.display(),
+            before.matches('\n').count() + 1
+        ))
+    }
+}
+
+/// The version folders in `dir`, in order.
+pub(super) fn version_folders(dir: &Path) -> Outcome<BTreeMap<u32, PathBuf>> {
+    check_pulled(dir)?;
+    let mut folders = BTreeMap::new();
+    for path in entries(dir)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let Some(number) = name.strip_prefix('v').and_then(|rest| rest.trim_end_matches(".dvc").parse().ok())
+        else {
+            continue;
+        };
+        if has_extension(&path, "dvc") {
+            check_pulled(&path.with_extension(""))?;
+        } else if let Some(other) = folders.insert(number, path.clone()) {
+            return Err(Failure::fatal(format_args!(
+                "{} and {} are the same version; remove one",
+                other.display(),
+                path.display()
+            )));
+        }
+    }
+    Ok(folders)
+}
+
+/// The paths in a folder, in order, without the hidden ones that editors and systems leave.
+pub(super) fn entries(dir: &Path) -> Outcome<Vec<PathBuf>> {
+    let listed = fs::read_dir(dir)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
+    let mut paths = listed.map_err(|error| Failure::fatal(error).at(dir.display()))?;
+    paths.retain(|path| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."));
+    paths.sort();
+    Ok(paths)
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Fails if DVC tracks `path` and has more files for it than are there.
+pub(super) fn check_pulled(path: &Path) -> Outcome {
+    fn count(path: &Path) -> usize {
+        fs::read_dir(path).map_or(usize::from(path.exists()), |entries| {
+            entries.flatten().map(|entry| count(&entry.path())).sum()
+        })
+    }
+    let pointer = path.components().as_path().with_added_extension("dvc");
+    let Ok(text) = fs::read_to_string(&pointer) else { return Ok(()) };
+    let tracked =
+        text.lines().find_map(|line| line.trim().strip_prefix("nfiles:")?.trim().parse().ok()).unwrap_or(1);
+    if count(path) >= tracked {
+        return Ok(());
+    }
+    Err(Failure::fatal(format_args!(
+        "{} lacks files that {} lists; run `dvc pull`",
+        path.display(),
+        pointer.display()
+    )))
+}
+
+impl Versions {
+    /// Reads every `vN` folder in `dir`. A mistake is reported with its file and line.
+    pub fn load(dir: impl AsRef<Path>) -> Outcome<Self> {
+        let mut versions = Self::default();
+        for (number, folder) in version_folders(dir.as_ref())? {
+            let files = entries(&folder)?;
+            files
+                .iter()
+                .filter(|path| has_extension(path, "dvc"))
+                .try_for_each(|pointer| check_pulled(&pointer.with_extension("")))?;
+            let mut scripts: Vec<_> = files.iter().filter(|path| has_extension(path, "lua")).collect();
+            for path in files.iter().filter(|path| has_extension(path, "json")) {
+                let stem = path.file_stem().unwrap_or_default();
+                let script = scripts.iter().position(|script| {
+                    script.file_stem().is_some_and(|other| other.eq_ignore_ascii_case(stem))
+                });
+                versions.add(
+                    number,
+                    &Text::read(path)?,
+                    script.map(|at| Text::read(scripts.remove(at))).transpose()?,
+                )?;
+            }
+            if let Some(stray) = scripts.first() {
+                return Err(Failure::fatal(
+                    "no descriptor has this script's name; name it after its table's `.json`",
+                )
+                .at(stray.display()));
+            }
+            versions.numbers.push(number);
+        }
+        Ok(versions)
+    }
+
+    fn add(&mut self, version: u32, file: &Text, script: Option<Text>) -> Outcome {
+        let descriptor: Descriptor = serde_json::from_str(&file.text).map_err(|error| {
+            Failure::fatal(format_args!("{}:{}: {error}", file.path.display(), error.line()))
+        })?;
+        let layout = descriptor.layout().map_err(|(name, why)| file.blame(name, why))?;
+        for text in [Some(file), script.as_ref()].into_iter().flatten() {
+            self.fingerprint = xxhash_rust::xxh3::xxh3_64_with_seed(
+                text.text.as_bytes(),
+                self.fingerprint ^ u64::from(version),
+            );
+        }
+        let stages = self.tables.entry(descriptor.table.clone()).or_default();
+        let step = match (stages.last(), script) {
+            (Some(before), _) if before.version == version => {
+                return Err(file.blame(&descriptor.table, "is described twice in this version"));
+            }
+            (Some(before), script) if !is_same_shape(&before.layout, &layout) => {
+                Some(Step::new(&before.layout, &descriptor, &layout, file, script)?)
+            }
+            (_, None) => None,
+            // A node's version is known by its shape, so no row would ever be taken for the older one.
+            (_, Some(script)) => {
+                let why = "the table has no other shape in the version before, so this script would never run; remove it";
+                return Err(Failure::fatal(why).at(script.path.display()));
+            }
+        };
+        stages.push(Stage { version, descriptor, layout, step });
+        Ok(())
+    }
+
+    /// The highest version, if there is any.
+    pub fn newest(&self) -> Option<u32> {
+        self.numbers.last().copied()
+    }
+
+    /// The newest version in which every one of these tables has just this shape.
+    pub fn version_of(&self, layouts: &[Arc<Layout>]) -> Option<u32> {
+        let has = |version: u32, layout: &Layout| {
+            self.stage(&layout.table, version).is_some_and(|stage| is_same_shape(&stage.layout, layout))
+        };
+        let matching = || {
+            self.numbers
+                .iter()
+                .rev()
+                .copied()
+                .filter(|version| layouts.iter().all(|layout| has(*version, layout)))
+        };
+        let has_no_other = |version: &u32| {
+            self.tables.keys().filter(|table| self.stage(table, *version).is_some()).count() == layouts.len()
+        };
+        matching().find(has_no_other).or_else(|| matching().next())
+    }
+
+    pub(super) fn stage(&self, table: &str, version: u32) -> Option<&Stage> {
+        self.tables.get(table)?.iter().find(|stage| stage.version == version)
+    }
+
+    /// A hash of all descriptors and scripts.
+    pub(in crate::relay) fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The tables that have had more than one shape.
+    pub(in crate::relay) fn changing_tables(&self) -> Vec<String> {
+        self.tables
+            .iter()
+            .filter(|(_, stages)| stages.iter().any(|stage| stage.step.is_some()))
+            .map(|(table, _)| table.clone())
+            .collect()
+    }
+}

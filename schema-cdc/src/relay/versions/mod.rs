@@ -1,0 +1,18 @@
+//! Schema versions across a fleet.
+//!
+//! `DIR/vN/` holds, for each table, `TABLE.json` (its columns, with declared renames and defaults), `TABLE.sql`
+//! (the same for people) and perhaps `TABLE.lua`, which lifts a row from the version before.
+
+mod check;
+mod descriptor;
+mod export;
+mod folder;
+mod lift;
+#[cfg(feature = "lua")]
+mod script;
+mod watched;
+
+pub use check::{Difference, check};
+pub use export::{Exported, Shapes, export};
+pub use folder::Versions;
+pub(super) use watched::{Lifted, Watched};

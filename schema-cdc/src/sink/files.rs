@@ -1,0 +1,124 @@
+//! The relay's records in a SQLite file, and node names held by file locks.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+use schema_core::backend::check_format;
+
+use super::Records;
+use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
+use crate::{Failure, Outcome};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// [`Records`] in a SQLite file, for a sink that has no place for them. Each is on disk when `set` returns.
+pub struct FileRecords {
+    pub(super) connection: Connection,
+    /// Whether writes wait for a commit of the SQLite sink, whose file this is.
+    pub(super) is_batched: bool,
+    path: PathBuf,
+    claims: HashMap<String, File>,
+}
+
+impl FileRecords {
+    /// Opens the file at `path`, creating it if it is missing.
+    pub fn open(path: impl AsRef<Path>) -> Outcome<Self> {
+        Self::open_as(path.as_ref(), true)
+    }
+
+    /// Without `create`, a file that no sink has written is refused.
+    pub(super) fn open_as(path: &Path, create: bool) -> Outcome<Self> {
+        let connection = sql::connect(path, if create { Mode::Create } else { Mode::Write }, BUSY_TIMEOUT)?;
+        if !connection.has("_sink_records")? {
+            if !create {
+                return Err(Failure::fatal(format_args!(
+                    "{} is not a sink: no agent or consumer has written to it",
+                    path.display()
+                )));
+            }
+            if connection.is_readonly(rusqlite::MAIN_DB)? {
+                return Err(Failure::fatal(format_args!("{} is read-only for this user", path.display())));
+            }
+            connection.first::<String>("PRAGMA journal_mode = WAL", [])?;
+            connection.writing(|| {
+                connection.script(
+                    "CREATE TABLE IF NOT EXISTS _sink_records (`key` TEXT PRIMARY KEY, record TEXT NOT NULL)",
+                )?;
+                connection.run("INSERT OR IGNORE INTO _sink_records VALUES ('format', ?)", [FORMAT_VERSION])
+            })?;
+        }
+        connection.script("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
+        let path = fs::canonicalize(path).map_err(Failure::fatal)?;
+        let mut records = Self { connection, is_batched: false, path, claims: HashMap::new() };
+        check_format("the sink", records.get("format")?.unwrap_or_default(), FORMAT_VERSION)?;
+        Ok(records)
+    }
+
+    /// Runs `work`, first opening the batch's transaction if there is to be one. A failure rolls all of it back.
+    pub(super) fn write<T>(&self, work: impl FnOnce(&Connection) -> Outcome<T>) -> Outcome<T> {
+        if self.is_batched && self.connection.is_autocommit() {
+            self.connection.run("BEGIN IMMEDIATE", []).map_err(|error| self.failed(error.into()))?;
+        }
+        work(&self.connection).map_err(|failure| self.failed(failure))
+    }
+
+    pub(super) fn failed(&self, failure: Failure) -> Failure {
+        sql::roll_back(&self.connection);
+        failure.at(self.path.display())
+    }
+}
+
+impl Records for FileRecords {
+    fn get(&mut self, key: &str) -> Outcome<Option<String>> {
+        self.connection
+            .first("SELECT record FROM _sink_records WHERE `key` = ?", [key])
+            .map_err(|error| self.failed(error.into()))
+    }
+
+    fn set(&mut self, key: &str, text: Option<&str>) -> Outcome {
+        self.write(|connection| {
+            match text {
+                Some(text) => connection.run(
+                    "INSERT INTO _sink_records VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
+                    [key, text],
+                ),
+                None => connection.run("DELETE FROM _sink_records WHERE `key` = ?", [key]),
+            }?;
+            Ok(())
+        })
+    }
+
+    fn keys(&mut self, prefix: &str) -> Outcome<Vec<String>> {
+        let select =
+            "SELECT `key` FROM _sink_records WHERE `key` >= ?1 AND `key` < ?1 || char(1114111) ORDER BY 1";
+        self.connection.all(select, [prefix], |row| row.get(0)).map_err(|error| self.failed(error.into()))
+    }
+
+    /// The system releases the lock when its holder dies, so a killed agent can start again at once.
+    fn claim(&mut self, node: &str) -> Outcome {
+        if self.claims.contains_key(node) {
+            return Ok(());
+        }
+        let folder = beside(&self.path, "-nodes");
+        let io = |error| Failure::transient(error).at(folder.display());
+        fs::create_dir_all(&folder).map_err(io)?;
+        let lock =
+            File::create(folder.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(node.as_bytes()))))
+                .map_err(io)?;
+        match lock.try_lock() {
+            Ok(()) => self.claims.insert(node.to_owned(), lock),
+            Err(TryLockError::WouldBlock) => return Err(Failure::NodeTaken(node.to_owned())),
+            Err(TryLockError::Error(error)) => return Err(io(error)),
+        };
+        Ok(())
+    }
+}
+
+/// The path with `suffix` added to its last part.
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}

@@ -1,0 +1,125 @@
+//! Where changes end up: SQLite, JSON Lines, Couchbase, or a [`Sink`] of your own.
+
+mod files;
+pub mod json;
+mod jsonl;
+mod sqlite;
+
+use schema_core::Cell;
+use schema_core::changes::Change;
+use serde::{Deserialize, Serialize};
+
+pub use files::FileRecords;
+pub use jsonl::JsonlSink;
+pub use sqlite::SqliteSink;
+
+use crate::{Failure, Outcome};
+
+/// A place in a node's history. Of two events for one row, the one at the higher position is the newer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// Rises whenever the node starts over with a snapshot, as after a restore.
+    pub epoch: u64,
+    /// The position in the node's log.
+    pub sequence: u64,
+}
+
+/// A change on its way into a sink, or a row read back from one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    /// The node's epoch.
+    pub epoch: u64,
+    /// The change, in the newest schema version that is known.
+    pub change: Change,
+    /// The schema version that the node sent it in, if versions are in use.
+    pub version: Option<u32>,
+    /// The checksum of the row as the node has it, less that of this one. It is 0 unless the row was lifted.
+    pub checksum_offset: u64,
+}
+
+impl Row {
+    /// The place of the change in its node's history.
+    pub fn position(&self) -> Position {
+        Position { epoch: self.epoch, sequence: self.change.position }
+    }
+}
+
+/// Bytes that tell a change's row from every other row of its table, storage classes included.
+pub fn row_key(change: &Change) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(24);
+    let mut put = |tag: u8, number: u64, rest: &[u8]| {
+        bytes.push(tag);
+        bytes.extend(number.to_be_bytes());
+        bytes.extend(rest);
+    };
+    // Rising integers give rising bytes, which keeps a sink's index compact.
+    let ordered = |value: i64| value.cast_unsigned() ^ (1 << 63);
+    for cell in change.key() {
+        match cell {
+            Cell::Null => put(0, 0, &[]),
+            Cell::Integer(value) => put(1, ordered(*value), &[]),
+            Cell::Real(value) => put(2, (value + 0.0).to_bits(), &[]),
+            Cell::Text(text) => put(3, text.len() as u64, text),
+            Cell::Blob(blob) => put(4, blob.len() as u64, blob),
+        }
+    }
+    if let Some(rowid) = change.rowid {
+        put(5, ordered(rowid), &[]);
+    }
+    bytes
+}
+
+/// A row that a sink can never take: its index among those given, and why.
+pub type Refusal = (usize, String);
+
+/// Small texts by key, in which the relay keeps marks, node status, and waiting and dead letters.
+///
+/// Keys have at most 200 bytes, and texts at most 17 MiB.
+pub trait Records: Send {
+    /// The record with this key.
+    fn get(&mut self, key: &str) -> Outcome<Option<String>>;
+    /// Writes a record, or with `None` removes it.
+    fn set(&mut self, key: &str, text: Option<&str>) -> Outcome;
+    /// The keys that start with `prefix`, in order.
+    fn keys(&mut self, prefix: &str) -> Outcome<Vec<String>>;
+    /// Holds a node's name until this is dropped, or fails with [`Failure::NodeTaken`]. The holder calls it
+    /// again before each delivery.
+    fn claim(&mut self, node: &str) -> Outcome;
+}
+
+/// A store of many nodes' rows.
+///
+/// Events arrive at least once and in any order, perhaps through several processes. To end equal to its
+/// sources, a sink keeps for each (node, table, [`row_key`]) the event at the highest [`Position`], the later
+/// one of a tie, and remembers deletes.
+///
+/// Calls must reach the disk in the order made, or together. After a call fails, whatever was not committed
+/// may be lost; the relay then makes those calls again.
+pub trait Sink: Send {
+    /// Applies one node's changes, passing over those below their table's floor.
+    fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>>;
+
+    /// Raises the floor of a node's table, or with `None` of all its tables, for good. Rows and remembered
+    /// deletes below the floor are erased.
+    fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome;
+
+    /// Returns once every call so far would survive a power cut.
+    fn commit(&mut self) -> Outcome;
+
+    /// Where the relay's own records go. [`FileRecords`] serves a sink that has no place for them.
+    fn records(&mut self) -> &mut dyn Records;
+
+    /// The next of a node's live rows of a table; none at the end. `cursor` starts empty, and is the sink's own.
+    ///
+    /// Without this, the sink cannot be verified, and rows that it holds are not lifted to a new version.
+    fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+        let _ = (node, table, cursor);
+        Err(Failure::fatal("this kind of sink cannot be read back"))
+    }
+}
+
+/// The rowid that ends `key`, if the [`row_key`] of `change` is only its start.
+fn rowid_in(key: &[u8], change: &Change) -> Option<i64> {
+    let [5, rowid @ ..] = key.strip_prefix(&row_key(change)[..])? else { return None };
+    Some((u64::from_be_bytes(rowid.try_into().ok()?) ^ (1 << 63)).cast_signed())
+}

@@ -1,0 +1,172 @@
+//! Many nodes' tables in one SQLite file.
+//!
+//! Each table keeps its name and its columns, which are untyped so that values keep their storage class. It
+//! holds live rows only: deletes are remembered in a table of their own.
+
+mod tables;
+mod writer;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::Cell;
+use schema_core::backend::from_json;
+use schema_core::changes::{Change, Layout, PAGE_BYTES};
+
+use super::{FileRecords, Position, Records, Refusal, Row, Sink};
+use crate::Outcome;
+use crate::sql::{self, Queries, quote};
+use writer::TableWriter;
+
+/// A queryable copy of every node's tables, each with the added column `_node`.
+pub struct SqliteSink {
+    file: FileRecords,
+}
+
+/// `_sink_floors` also has the position of each table's newest tombstone.
+const BOOKKEEPING: &str = "
+    CREATE TABLE IF NOT EXISTS _sink_layouts (id INTEGER PRIMARY KEY, tbl TEXT NOT NULL, layout TEXT NOT NULL UNIQUE);
+    CREATE TABLE IF NOT EXISTS _sink_floors (node TEXT, is_table INT, tbl TEXT, epoch INT, seq INT,
+        deleted_epoch INT DEFAULT 0, deleted_seq INT DEFAULT 0, PRIMARY KEY (node, is_table, tbl)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS _sink_tombstones (node TEXT, tbl TEXT, `key` BLOB, epoch INT, seq INT,
+        PRIMARY KEY (node, tbl, `key`)) WITHOUT ROWID";
+
+impl SqliteSink {
+    /// Opens the file at `path`. Without `create`, it must be a sink already.
+    pub fn open(path: impl AsRef<Path>, create: bool) -> Outcome<Self> {
+        let mut file = FileRecords::open_as(path.as_ref(), create)?;
+        if !file.connection.has("_sink_tombstones")? {
+            file.connection.writing(|| file.connection.script(BOOKKEEPING))?;
+        }
+        file.connection.script("PRAGMA cache_size = -16384; PRAGMA foreign_keys = OFF")?;
+        file.is_batched = true;
+        Ok(Self { file })
+    }
+}
+
+fn numbers(position: Position) -> (i64, i64) {
+    (position.epoch.cast_signed(), position.sequence.cast_signed())
+}
+
+impl Sink for SqliteSink {
+    fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
+        self.file.write(|connection| {
+            let (mut writers, mut refusals) =
+                (Vec::<(&Arc<Layout>, Result<TableWriter<'_>, String>)>::new(), Vec::new());
+            // Widening a table changes its statements, so all are widened first.
+            let mut layouts: Vec<&Arc<Layout>> = Vec::new();
+            for layout in rows.iter().map(|row| &row.change.layout) {
+                if !layouts.iter().any(|known| Arc::ptr_eq(known, layout)) {
+                    layouts.push(layout);
+                }
+            }
+            for (layout, target) in layouts.iter().zip(tables::prepare(connection, &layouts)?) {
+                let writer = match target {
+                    Ok(target) => Ok(TableWriter::new(connection, node, layout, &target)?),
+                    Err(reason) => Err(reason),
+                };
+                writers.push((layout, writer));
+            }
+            // Two layouts of one table share its tombstones, so neither may rely on what it read at the start.
+            let is_mixed =
+                layouts.iter().enumerate().any(|(at, a)| layouts[..at].iter().any(|b| a.table == b.table));
+            for (index, row) in rows.iter().enumerate() {
+                let refusal =
+                    match writers.iter_mut().find(|(layout, _)| Arc::ptr_eq(layout, &row.change.layout)) {
+                        Some((_, Ok(writer))) => writer.write(row, is_mixed)?,
+                        Some((_, Err(reason))) => Some(reason.clone()),
+                        None => unreachable!("every layout has a writer"),
+                    };
+                refusals.extend(refusal.map(|reason| (index, reason)));
+            }
+            writers.into_iter().filter_map(|(_, writer)| writer.ok()).try_for_each(TableWriter::finish)?;
+            Ok(refusals)
+        })
+    }
+
+    fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
+        let (epoch, seq) = numbers(floor);
+        self.file.write(|connection| {
+            let raise = "INSERT INTO _sink_floors (node, is_table, tbl, epoch, seq) VALUES (?1, ?2 NOT NULL, coalesce(?2, ''), ?3, ?4) \
+                         ON CONFLICT DO UPDATE SET epoch = ?3, seq = ?4 WHERE (epoch, seq) < (?3, ?4)";
+            if connection.run(raise, (node, table, epoch, seq))? == 0 {
+                return Ok(());
+            }
+            let named = "SELECT DISTINCT tbl FROM _sink_layouts WHERE tbl = coalesce(?, tbl) \
+                         AND EXISTS (SELECT 1 FROM pragma_table_info(tbl) WHERE name = '_cdc_key')";
+            for table in connection.all(named, [table], |row| row.get::<_, String>(0))? {
+                // SQLite's names ignore case, so two source tables may share this one.
+                let rows = format!(
+                    "DELETE FROM {} WHERE _node = ?1 AND (_cdc_epoch, _cdc_seq) < (?3, ?4) \
+                     AND _cdc_layout NOT IN (SELECT id FROM _sink_layouts WHERE tbl <> ?2)",
+                    quote(&table)
+                );
+                connection.run(&rows, (node, &table, epoch, seq))?;
+                connection.run("DELETE FROM _sink_tombstones WHERE node = ? AND tbl = ? AND (epoch, seq) < (?, ?)", (node, &table, epoch, seq))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn commit(&mut self) -> Outcome {
+        if self.file.connection.is_autocommit() {
+            return Ok(());
+        }
+        self.file.write(|connection| Ok(connection.run("COMMIT", []).map(drop)?))
+    }
+
+    fn records(&mut self) -> &mut dyn Records {
+        &mut self.file
+    }
+
+    fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+        read_back(&self.file.connection, node, table, cursor).map_err(|failure| self.file.failed(failure))
+    }
+}
+
+fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+    const OWN: usize = 6;
+    let names = tables::columns(connection, table)?;
+    if !names.iter().any(|name| name == "_cdc_key") {
+        return Ok(Vec::new());
+    }
+    let find =
+        |name: &str| names.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|at| OWN + at);
+    let mut layouts = HashMap::new();
+    for (id, text) in connection.all::<(i64, String)>(
+        "SELECT id, layout FROM _sink_layouts WHERE tbl = ?",
+        [table],
+        |row| row.try_into(),
+    )? {
+        let layout: Arc<Layout> = from_json("_sink_layouts", text)?;
+        let places: Vec<_> = layout.columns.iter().map(|column| find(&column.name)).collect();
+        layouts.insert(id, (layout, places));
+    }
+    let keyless = Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() });
+    let mut select = connection.prepare(&format!(
+        "SELECT _cdc_key, _cdc_layout, _cdc_epoch, _cdc_seq, _cdc_version, _cdc_offset, {} FROM {} \
+         WHERE _node = ? AND _cdc_key > ? ORDER BY _cdc_key",
+        sql::join(&names, ", ", |name| quote(name)),
+        quote(table)
+    ))?;
+    let (mut found, mut bytes, mut rows) = (Vec::new(), 0, select.query((node, &cursor[..]))?);
+    while bytes < PAGE_BYTES
+        && let Some(row) = rows.next()?
+    {
+        *cursor = row.get(0)?;
+        let number = |at| row.get::<_, i64>(at).unwrap_or_default();
+        // A row added by hand has no known layout, and must still count as a row.
+        let (layout, places) =
+            layouts.get(&number(1)).map_or((&keyless, &[][..]), |(layout, places)| (layout, places));
+        let cells =
+            places.iter().map(|place| place.map_or(Cell::Null, |at| sql::cell(row, at).into())).collect();
+        let mut change = Change::read(layout, number(3).cast_unsigned(), 0, cells, None);
+        change.rowid = super::rowid_in(cursor, &change);
+        bytes += change.size();
+        let (epoch, checksum_offset) = (number(2).cast_unsigned(), number(5).cast_unsigned());
+        found.push(Row { epoch, change, version: row.get(4).unwrap_or_default(), checksum_offset });
+    }
+    Ok(found)
+}

@@ -1,0 +1,113 @@
+//! Creating and widening the sink's tables.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::backend::to_json;
+use schema_core::changes::Layout;
+
+use crate::Outcome;
+use crate::sql::{Queries, join, quote};
+
+/// The columns that a row gets besides its own and `_node`.
+pub(super) const OWN_COLUMNS: [&str; 6] =
+    ["_cdc_key", "_cdc_epoch", "_cdc_seq", "_cdc_layout", "_cdc_version", "_cdc_offset"];
+/// SQLite's limit.
+const MAX_COLUMNS: usize = 2000;
+
+/// A table that has every column of a layout.
+pub(super) struct Target {
+    /// The layout's number in `_sink_layouts`.
+    pub layout: i64,
+    /// Columns that other layouts brought, which this one's rows leave `NULL`.
+    pub others: Vec<String>,
+}
+
+/// Makes each layout's table fit it, or says why its rows can never be stored.
+pub(super) fn prepare(
+    connection: &Connection,
+    layouts: &[&Arc<Layout>],
+) -> Outcome<Vec<Result<Target, String>>> {
+    let refusals = layouts.iter().map(|layout| widen(connection, layout)).collect::<Outcome<Vec<_>>>()?;
+    let target = |(layout, refusal): (&&Arc<Layout>, Option<String>)| match refusal {
+        Some(reason) => Ok(Err(reason)),
+        None => target(connection, layout).map(Ok),
+    };
+    layouts.iter().zip(refusals).map(target).collect()
+}
+
+pub(super) fn columns(connection: &Connection, table: &str) -> Outcome<Vec<String>> {
+    Ok(connection.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?)
+}
+
+fn is_own(name: &str) -> bool {
+    OWN_COLUMNS.iter().chain(&["_node"]).any(|own| own.eq_ignore_ascii_case(name))
+}
+
+fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
+    let (table, lower) = (&layout.table, layout.table.to_ascii_lowercase());
+    if lower.starts_with("_sink_") || lower.starts_with("sqlite_") {
+        return Ok(Some(format!(
+            "the sink keeps the name `{table}` for itself; leave the table out with `enable --exclude`"
+        )));
+    }
+    if let Some(column) = layout.columns.iter().find(|column| is_own(&column.name)) {
+        let name = &column.name;
+        return Ok(Some(format!(
+            "the sink keeps the column name `{name}` for itself; rename it, or use `enable --exclude {table}.{name}`"
+        )));
+    }
+    let mut present = columns(connection, table)?;
+    if !present.iter().any(|name| name == "_cdc_key") && connection.has(table)? {
+        return Ok(Some(format!(
+            "the sink's file has a `{table}` that the sink did not make; rename or drop that"
+        )));
+    }
+    let is_new = present.is_empty();
+    if is_new {
+        present.extend(OWN_COLUMNS.iter().chain(&["_node"]).map(|&name| name.to_owned()));
+    }
+    let missing: Vec<_> = layout
+        .columns
+        .iter()
+        .filter(|column| !present.iter().any(|name| name.eq_ignore_ascii_case(&column.name)))
+        .collect();
+    if present.len() + missing.len() > MAX_COLUMNS {
+        return Ok(Some(format!(
+            "`{table}` would pass SQLite's {MAX_COLUMNS} columns; leave some out with `enable --exclude`"
+        )));
+    }
+    if is_new {
+        connection.script(&format!(
+            "CREATE TABLE {} (_node TEXT NOT NULL{}, _cdc_key BLOB NOT NULL, _cdc_epoch INT NOT NULL, _cdc_seq INT NOT NULL, \
+             _cdc_layout INT, _cdc_version INT, _cdc_offset INT, PRIMARY KEY (_node, _cdc_key))",
+            quote(table),
+            join(missing, "", |column| format!(", {}", quote(&column.name)))
+        ))?;
+    } else {
+        missing.iter().try_for_each(|column| {
+            connection.script(&format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(&column.name)))
+        })?;
+    }
+    Ok(None)
+}
+
+fn target(connection: &Connection, layout: &Layout) -> Outcome<Target> {
+    let text = to_json(layout);
+    let id = match connection.first("SELECT id FROM _sink_layouts WHERE layout = ?", [&text])? {
+        Some(id) => id,
+        None => connection
+            .run("INSERT INTO _sink_layouts (tbl, layout) VALUES (?, ?)", [&layout.table, &text])
+            .map(|_| connection.last_insert_rowid())?,
+    };
+    // Columns that an operator added are in no layout, and are left alone.
+    let brought = "SELECT DISTINCT value ->> 'name' FROM _sink_layouts, json_each(layout, '$.columns') WHERE tbl = ? COLLATE NOCASE AND _sink_layouts.id <> ?";
+    let mut others: Vec<String> = connection.all(brought, (&layout.table, id), |row| row.get(0))?;
+    if !others.is_empty() {
+        let present = columns(connection, &layout.table)?;
+        let is_other =
+            |name: &String| layout.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name));
+        others.retain(|name| is_other(name) && present.iter().any(|known| known.eq_ignore_ascii_case(name)));
+    }
+    Ok(Target { layout: id, others })
+}

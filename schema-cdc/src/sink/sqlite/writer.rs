@@ -1,0 +1,133 @@
+//! Applying one node's changes to one table, so that the highest position wins.
+
+use rusqlite::{CachedStatement, Connection, ErrorCode};
+use schema_core::changes::Layout;
+
+use super::numbers;
+use super::tables::{OWN_COLUMNS, Target};
+use crate::Outcome;
+use crate::sink::{Row, row_key};
+use crate::sql::{self, Queries, join, placeholders, quote};
+
+type Numbers = (i64, i64);
+
+pub(super) struct TableWriter<'w> {
+    connection: &'w Connection,
+    node: &'w str,
+    table: &'w str,
+    layout: i64,
+    floor: Numbers,
+    /// The newest tombstone. A change above it, as nearly all are, need not look for one.
+    deleted: Numbers,
+    has_deleted: bool,
+    upsert: CachedStatement<'w>,
+    delete: CachedStatement<'w>,
+    bury: CachedStatement<'w>,
+}
+
+impl<'w> TableWriter<'w> {
+    pub(super) fn new(
+        connection: &'w Connection,
+        node: &'w str,
+        layout: &'w Layout,
+        target: &Target,
+    ) -> Outcome<Self> {
+        let (table, name) = (&layout.table[..], quote(&layout.table));
+        let floors = "SELECT epoch, seq, deleted_epoch, deleted_seq FROM _sink_floors \
+                      WHERE node = ?1 AND (is_table, tbl) IN (VALUES (0, ''), (1, ?2))";
+        let floors = connection
+            .all(floors, [node, table], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?))))?;
+        let columns: Vec<_> = OWN_COLUMNS
+            .iter()
+            .copied()
+            .chain(layout.columns.iter().map(|column| &column.name[..]))
+            .map(quote)
+            .collect();
+        let upsert = format!(
+            "INSERT INTO {name} AS _row (_node, {}) VALUES ({}) ON CONFLICT (_node, _cdc_key) DO UPDATE SET {}{} \
+             WHERE (excluded._cdc_epoch, excluded._cdc_seq) >= (_row._cdc_epoch, _row._cdc_seq)",
+            columns.join(", "),
+            placeholders(1 + columns.len()),
+            join(&columns[1..], ", ", |column| format!("{column} = excluded.{column}")),
+            join(&target.others, "", |column| format!(", {} = NULL", quote(column)))
+        );
+        let delete = format!(
+            "DELETE FROM {name} WHERE _node = ? AND _cdc_key = ? AND (_cdc_epoch, _cdc_seq) <= (?, ?)"
+        );
+        let bury = "INSERT INTO _sink_tombstones VALUES (?1, ?2, ?3, ?4, ?5) \
+                    ON CONFLICT DO UPDATE SET epoch = ?4, seq = ?5 WHERE (epoch, seq) < (?4, ?5)";
+        let mut upsert = connection.prepare_cached(&upsert)?;
+        upsert.raw_bind_parameter(1, node)?;
+        Ok(Self {
+            connection,
+            node,
+            table,
+            layout: target.layout,
+            floor: floors.iter().map(|(floor, _)| *floor).max().unwrap_or_default(),
+            deleted: floors.iter().map(|(_, deleted)| *deleted).max().unwrap_or_default(),
+            has_deleted: false,
+            upsert,
+            delete: connection.prepare_cached(&delete)?,
+            bury: connection.prepare_cached(bury)?,
+        })
+    }
+
+    /// Applies a change, or says why it can never be. With `is_shared`, others write the table meanwhile.
+    pub(super) fn write(&mut self, row: &Row, is_shared: bool) -> Outcome<Option<String>> {
+        let (position @ (epoch, seq), key) = (numbers(row.position()), row_key(&row.change));
+        if position < self.floor {
+            return Ok(None);
+        }
+        let written = if let Some(cells) = &row.change.after {
+            let is_buried = "SELECT 1 FROM _sink_tombstones WHERE node = ? AND tbl = ? AND `key` = ? AND (epoch, seq) >= (?, ?)";
+            if (is_shared || position <= self.deleted)
+                && self
+                    .connection
+                    .first::<bool>(is_buried, (self.node, self.table, &key, epoch, seq))?
+                    .is_some()
+            {
+                return Ok(None);
+            }
+            self.upsert.raw_bind_parameter(2, &key)?;
+            let own = [
+                Some(epoch),
+                Some(seq),
+                Some(self.layout),
+                row.version.map(i64::from),
+                Some(row.checksum_offset.cast_signed()),
+            ];
+            (3..).zip(own).try_for_each(|(at, number)| self.upsert.raw_bind_parameter(at, number))?;
+            (1 + OWN_COLUMNS.len()..)
+                .zip(cells)
+                .try_for_each(|(at, cell)| sql::bind(&mut self.upsert, at, cell.view()))?;
+            self.upsert.raw_execute()
+        } else {
+            (self.deleted, self.has_deleted) = (self.deleted.max(position), true);
+            self.delete
+                .execute((self.node, &key, epoch, seq))
+                .and_then(|_| self.bury.execute((self.node, self.table, &key, epoch, seq)))
+        };
+        match written {
+            Ok(_) => Ok(None),
+            // An operator's own index or trigger may refuse a row. One that rolled the batch back must be retried.
+            Err(error)
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig)
+                ) && !self.connection.is_autocommit() =>
+            {
+                Ok(Some(error.to_string()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) fn finish(self) -> Outcome {
+        let save = "INSERT INTO _sink_floors VALUES (?1, 1, ?2, 0, 0, ?3, ?4) \
+                    ON CONFLICT DO UPDATE SET deleted_epoch = ?3, deleted_seq = ?4 WHERE (deleted_epoch, deleted_seq) < (?3, ?4)";
+        if self.has_deleted {
+            self.connection.run(save, (self.node, self.table, self.deleted.0, self.deleted.1))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! The relay, end to end: through the library and through the binary.
+
+mod simulation;
+mod support;
