@@ -125,7 +125,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
         match (std::mem::replace(&mut self.state, State::Reading), &mut self.rows) {
             (State::Failed(error), _) => return Err(error),
             (State::Ready, Some(rows)) if self.query.span.byte_range().is_some() => {
-                rows.start(&self.query, keys_only)?
+                rows.start(&self.query, keys_only)?;
             }
             _ => self.finish(),
         }

@@ -38,7 +38,9 @@ fn a_corrupt_row_is_an_error_that_names_it<E: Backend>() -> Outcome {
     assert_says(db.multi_get::<Account>([3, 4]), named);
     assert_says(db.find(Account::BY_OWNER, "owner 4"), named);
     assert_says(db.scan::<Account>().for_each_view(|_| ()), named);
-    for mut rows in [Vec::from_iter(db.scan::<Account>()), Vec::from_iter(db.index(Account::BY_OWNER))] {
+    for mut rows in
+        [db.scan::<Account>().collect::<Vec<_>>(), db.index(Account::BY_OWNER).collect::<Vec<_>>()]
+    {
         assert_says(rows.remove(4), named);
         assert_eq!(all(rows.into_iter())?.len(), 9);
     }
@@ -75,7 +77,7 @@ fn a_corrupt_row_can_be_deleted<E: Backend>() -> Outcome {
     for change in
         [mended::<E>(|db| db.delete::<Account>(4))?, mended::<E>(|db| db.delete_range::<Account>(3..5))?]
     {
-        assert_eq!((change.op, Vec::from_iter(change.key())), (Op::Delete, vec![&Cell::Integer(4)]));
+        assert_eq!((change.op, change.key().collect::<Vec<_>>()), (Op::Delete, vec![&Cell::Integer(4)]));
         assert_says(change.typed::<Account>(), &["row 4 of table `accounts` is corrupt"]);
     }
     Ok(())
@@ -87,7 +89,7 @@ fn a_missing_path_is_named<E: Backend>() -> Outcome {
     let read_only = Database::<E, Bank>::open_with(&scratch.path, &Options::default().read_only());
     assert_says(read_only, &["cannot open", "no database there"]);
     assert_says(open_buffered::<E, Bank>("".as_ref()), &["cannot open", "empty"]);
-    assert!(!scratch.path.exists());
+    assert!(!scratch.path.try_exists()?);
     Ok(())
 }
 
@@ -138,6 +140,26 @@ fn a_locked_sqlite_file_is_busy_until_the_lock_goes() -> Outcome {
     assert_eq!(db.get::<Account>(1)?, None);
     other.execute_batch("COMMIT")?;
     Ok(db.put(&account(1, 1))?)
+}
+
+#[test]
+fn a_sqlite_range_delete_waits_for_another_programs_commit() -> Outcome {
+    let tuning = schema_cdc::Tuning::default().busy_timeout(crate::support::DEADLINE);
+    let scratch = Scratch::new();
+    let db = schema_cdc::SqliteStore::<Bank>::open_with(&scratch.path, &Options::default().tuning(tuning))?;
+    found(&db)?;
+    let other = rusqlite::Connection::open(&scratch.path)?;
+    other.execute_batch(
+        "INSERT INTO accounts VALUES (50, 'early', 0); BEGIN; UPDATE accounts SET id = 51 WHERE id = 50",
+    )?;
+    std::thread::scope(|scope| -> Outcome {
+        let delete = scope.spawn(|| db.delete_range::<Account>(..));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        other.execute_batch("COMMIT")?;
+        Ok(delete.join().map_err(|_| "the delete panicked")??)
+    })?;
+    assert_eq!(db.scan::<Account>().count(), 0);
+    Ok(())
 }
 
 fn an_oversized_key_or_row_is_refused<E: Backend>() -> Outcome {

@@ -61,7 +61,7 @@ pub fn transfer(db: &impl Store<Catalog = Bank>, memo: &[u8]) -> Result<u64> {
 
 /// Asserts that balances and indexes are exactly what the receipts make them. Returns the number of receipts.
 pub fn reconcile(moment: &impl Reader<Catalog = Bank>) -> Result<u64> {
-    let (mut expected, mut count) = (Vec::from_iter((0..ACCOUNTS).map(|id| account(id, 0))), 0);
+    let (mut expected, mut count) = ((0..ACCOUNTS).map(|id| account(id, 0)).collect::<Vec<_>>(), 0);
     for id in moment.scan::<Receipt>().keys() {
         assert_eq!(id?, count, "a receipt is missing");
         for (holder, amount) in terms(count) {
@@ -87,6 +87,6 @@ pub fn audit(db: &impl Store<Catalog = Bank>) -> Result<u64> {
         }
     }
     assert_eq!(writes, ACCOUNTS + 2 * receipts);
-    assert_eq!(Vec::from_iter(replica.into_values()), all(db.scan::<Account>())?);
+    assert_eq!(replica.into_values().collect::<Vec<_>>(), all(db.scan::<Account>())?);
     Ok(receipts)
 }

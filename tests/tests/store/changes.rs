@@ -74,6 +74,7 @@ fn waiting_ends_when_there_is_something_to_read<E: Backend>() -> Outcome {
     drain(&mut cursor)?;
     found(&db)?;
     assert_eq!(cursor.read(1)?.len(), 1);
+    cursor.wait(timeout)?;
     cursor.commit()?;
     cursor.wait(timeout)?;
     assert_eq!(drain(&mut cursor)?.len(), 9);
@@ -111,10 +112,13 @@ fn a_private_field_never_reaches_the_log<E: Backend>() -> Outcome {
         })?;
         db.delete::<Login>(2)?;
         assert_eq!(db.get::<Login>(1)?.map(|login| login.token), Some("hunter2".into()));
-        let shown = Vec::from_iter(drain(&mut cursor)?.into_iter().filter_map(|event| match event {
-            Event::Row(change) => Some(change),
-            _ => None,
-        }));
+        let shown = drain(&mut cursor)?
+            .into_iter()
+            .filter_map(|event| match event {
+                Event::Row(change) => Some(change),
+                _ => None,
+            })
+            .collect::<Vec<_>>();
         assert_eq!(shown.len(), 5);
         for change in shown {
             assert_eq!(change.row()[1..], ["visible".into()]);

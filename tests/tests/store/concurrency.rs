@@ -51,7 +51,7 @@ fn one_racing_insert_wins<E: Backend>() -> Outcome {
         let results = thread::scope(|scope| {
             [0, 1, 2, 3, 4, 5, 6, 7]
                 .map(|at| scope.spawn(move || race(round * 8 + at)))
-                .map(|racer| racer.join())
+                .map(std::thread::ScopedJoinHandle::join)
         });
         let (won, lost): (Vec<_>, Vec<_>) = results.into_iter().map(Result::unwrap).partition(Result::is_ok);
         let taken = Error::UniqueViolation { index: "accounts_by_owner".into(), value: format!("'{round}'") };

@@ -26,7 +26,7 @@ fn each_call_is_counted<E: Backend>() -> Outcome {
     for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
         let DebugValue::Counter(count) = value else { panic!("{value:?}") };
         let labels =
-            Vec::from_iter(key.key().labels().map(|label| format!("{}={}", label.key(), label.value())));
+            key.key().labels().map(|label| format!("{}={}", label.key(), label.value())).collect::<Vec<_>>();
         counts.push(format!("{} {} {count}", key.key().name(), labels.join(" ")));
     }
     counts.sort();
@@ -58,6 +58,6 @@ fn each_call_has_a_span<E: Backend>() -> Outcome {
         "transaction",
         r#"transaction:put{table="accounts"}"#,
     ];
-    assert_eq!(Vec::from_iter(spans), expected, "{printed}");
+    assert_eq!(spans.collect::<Vec<_>>(), expected, "{printed}");
     Ok(())
 }

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Only a hang takes this long.
-pub const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_mins(2);
 
 pub fn scaled<T>(quick: T, long: T) -> T {
     if std::env::var_os("SCHEMA_LONG").is_some_and(|value| value == "1") { long } else { quick }

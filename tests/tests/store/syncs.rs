@@ -79,7 +79,7 @@ fn a_buffered_write_is_synced_by_a_flush_or_a_cursor<E: Backend>() -> Outcome {
         return Ok(());
     }
     let (_, steps) = trace::<E>(&[])?;
-    let seen = Vec::from_iter(steps.iter().map(|step| (step.contains('w'), step.contains('s'))));
+    let seen = steps.iter().map(|step| (step.contains('w'), step.contains('s'))).collect::<Vec<_>>();
     assert_eq!(seen, [(true, false), (false, true), (true, false), (false, true)], "{steps:?}");
     Ok(())
 }

@@ -242,7 +242,7 @@ impl Model {
             }
             Write::Delete(key) => self.set::<T>(key, None),
             Write::DeleteRange(range) => {
-                for key in Vec::from_iter(rows.keys().filter(|key| range.holds(key)).cloned()) {
+                for key in rows.keys().filter(|key| range.holds(key)).cloned().collect::<Vec<_>>() {
                     self.set::<T>(&key, None);
                 }
             }

@@ -27,8 +27,8 @@ fn table<T: Sample>(reader: &impl Reader<Catalog = App>, model: &Model, rng: &mu
 where
     App: Contains<T>,
 {
-    let keys = Vec::from_iter((0..rng.usize(..4)).map(|_| model.pick(rng, T::key)));
-    let expected = Vec::from_iter(keys.iter().map(|key| T::rows(model).get(key).cloned()));
+    let keys = (0..rng.usize(..4)).map(|_| model.pick(rng, T::key)).collect::<Vec<_>>();
+    let expected = keys.iter().map(|key| T::rows(model).get(key).cloned()).collect::<Vec<_>>();
     assert_eq!(reader.multi_get::<T>(keys.iter().map(Parts::lend))?, expected);
     for (key, row) in keys.iter().zip(expected) {
         assert_eq!(reader.get::<T>(key.lend())?, row);
@@ -61,7 +61,7 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
     model: &Model,
     rng: &mut Rng,
 ) -> Result<()> {
-    let (mut expected, mut steps) = (Vec::from_iter(T::rows(model).values().cloned()), Vec::new());
+    let (mut expected, mut steps) = (T::rows(model).values().cloned().collect::<Vec<_>>(), Vec::new());
     expected.sort_by_key(of);
     for _ in 0..rng.u8(..3) {
         let (value, len) = (model.pick(rng, of), rng.usize(1..=K::LEN));
@@ -85,7 +85,7 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
         0 => assert_eq!(all(scan)?, expected, "{steps:?}"),
         1 => {
             let keys = all(scan.keys().map(|key| key.map(T::Key::from_owned)))?;
-            assert_eq!(keys, Vec::from_iter(expected.iter().map(T::key)), "{steps:?}");
+            assert_eq!(keys, expected.iter().map(T::key).collect::<Vec<_>>(), "{steps:?}");
         }
         _ => {
             let mut rows = Vec::new();
