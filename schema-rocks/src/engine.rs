@@ -106,14 +106,14 @@ impl Engine for Rocks {
         let names = Families::list(path)?;
         if options.read_only {
             let names = names.ok_or_else(|| Error::open(path, "there is no database there to read"))?;
-            let secondary = Secondary::open(path, names, &options.tuning)?;
-            let plan = migrate::plan(&secondary.families, tables, options)?;
+            let secondary = Secondary::new(path, names, &options.tuning)?;
+            let lease = secondary.lease()?;
+            let plan = migrate::plan(lease.families(), tables, options)?;
             let placements =
                 plan.steps.into_iter().filter_map(|step| step.stored).chain(plan.retired).collect();
-            return Ok(Self {
-                tables: resolve(placements, &secondary.families)?,
-                instance: Instance::Secondary(Box::new(secondary)),
-            });
+            let tables = resolve(placements, lease.families())?;
+            drop(lease);
+            return Ok(Self { tables, instance: Instance::Secondary(Box::new(secondary)) });
         }
         if names.as_ref().is_some_and(|names| !names.iter().any(|name| name == meta::FAMILY)) {
             // Opening for writing moves files about, which another program's database is spared if we refuse it.
@@ -138,9 +138,11 @@ impl Engine for Rocks {
 
     fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Plan> {
         match Families::list(path)? {
-            Some(names) => {
-                migrate::plan(&Secondary::open(path, names, &options.tuning)?.families, tables, options)
-            }
+            Some(names) => migrate::plan(
+                Secondary::new(path, names, &options.tuning)?.lease()?.families(),
+                tables,
+                options,
+            ),
             None => Plan::new(tables, Vec::new(), options, |_| Ok(false)),
         }
     }
@@ -187,10 +189,7 @@ impl Engine for Rocks {
             Instance::Primary(primary) => {
                 Moment::new(&primary.families, &self.tables, Hold::Snapshot(primary.families.db().snapshot()))
             }
-            Instance::Secondary(secondary) => {
-                let lease = secondary.lease()?;
-                Moment::new(&lease.0.families, &self.tables, Hold::Secondary(lease))
-            }
+            Instance::Secondary(secondary) => Moment::leased(secondary.lease()?, &self.tables),
         })
     }
 

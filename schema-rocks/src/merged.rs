@@ -7,7 +7,7 @@ use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions};
 use schema_core::Result;
 
 use crate::engine_error;
-use crate::families::{Db, Families, Family};
+use crate::families::{Db, Family, Held};
 use crate::staged::{Changes, bounds};
 
 /// The lowest key, and the lowest key past the end if there is one.
@@ -15,8 +15,18 @@ pub(crate) type ByteRange = (Vec<u8>, Option<Vec<u8>>);
 
 type StagedKeys<'a> = btree_map::Range<'a, Vec<u8>, Option<Vec<u8>>>;
 
+type Entries<'a> = DBRawIteratorWithThreadMode<'a, Db>;
+
+self_cell::self_cell!(
+    struct StoredEntries<'a> {
+        owner: Held<'a>,
+        #[covariant]
+        dependent: Entries,
+    }
+);
+
 pub(crate) struct Merged<'a> {
-    stored: DBRawIteratorWithThreadMode<'a, Db>,
+    stored: StoredEntries<'a>,
     /// Whether `stored` stands on an entry that has been returned or passed over.
     spent: bool,
     reverse: bool,
@@ -25,7 +35,7 @@ pub(crate) struct Merged<'a> {
 
 impl<'a> Merged<'a> {
     pub(crate) fn new(
-        families: &'a Families,
+        families: Held<'a>,
         family: Family,
         mut options: ReadOptions,
         changes: Option<&'a Changes>,
@@ -43,11 +53,14 @@ impl<'a> Merged<'a> {
         if reverse {
             options.set_iterate_lower_bound(start);
         }
-        let mut stored = families.db().raw_iterator_cf_opt(families.handle(family), options);
-        match seek_to {
-            Some(start) => stored.seek(start),
-            None => stored.seek_to_last(),
-        }
+        let stored = StoredEntries::new(families, |families| {
+            let mut stored = families.db().raw_iterator_cf_opt(families.handle(family), options);
+            match seek_to {
+                Some(start) => stored.seek(start),
+                None => stored.seek_to_last(),
+            }
+            stored
+        });
         Self { stored, spent: false, reverse, staged }
     }
 
@@ -56,19 +69,21 @@ impl<'a> Merged<'a> {
     pub(crate) fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         loop {
             if std::mem::take(&mut self.spent) {
-                if self.reverse { self.stored.prev() } else { self.stored.next() }
+                self.stored
+                    .with_dependent_mut(|_, stored| if self.reverse { stored.prev() } else { stored.next() });
             }
+            let entries = self.stored.borrow_dependent();
             let Some((changes, staged)) = &mut self.staged else { break };
             let mut after = staged.clone();
             let next_staged = if self.reverse { after.next_back() } else { after.next() };
-            let order = match (self.stored.key(), next_staged) {
+            let order = match (entries.key(), next_staged) {
                 (None, None) => break,
                 (Some(_), None) => Ordering::Less,
-                (None, Some(_)) => self.stored.status().map_err(engine_error).map(|()| Ordering::Greater)?,
+                (None, Some(_)) => entries.status().map_err(engine_error).map(|()| Ordering::Greater)?,
                 (Some(stored), Some((key, _))) if self.reverse => key[..].cmp(stored),
                 (Some(stored), Some((key, _))) => stored.cmp(key),
             };
-            if order.is_lt() && !self.stored.key().is_some_and(|key| changes.is_cleared(key)) {
+            if order.is_lt() && !entries.key().is_some_and(|key| changes.is_cleared(key)) {
                 break;
             }
             self.spent = order.is_le();
@@ -79,9 +94,10 @@ impl<'a> Merged<'a> {
                 }
             }
         }
-        match self.stored.item() {
+        let entries = self.stored.borrow_dependent();
+        match entries.item() {
             // An iterator that fails just ends, so its end proves nothing without this.
-            None => self.stored.status().map_err(engine_error).map(|()| None),
+            None => entries.status().map_err(engine_error).map(|()| None),
             item => {
                 self.spent = true;
                 Ok(item)

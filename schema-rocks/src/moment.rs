@@ -6,7 +6,7 @@ use schema_core::backend::{Query, Rows, Source, Visit};
 use schema_core::codec::KeyBuf;
 
 use crate::engine_error;
-use crate::families::{Db, Families, Family};
+use crate::families::{Db, Families, Family, Held};
 use crate::merged::{ByteRange, Merged};
 use crate::secondary::Lease;
 use crate::staged::Staged;
@@ -14,7 +14,7 @@ use crate::stored::Stored;
 
 /// A snapshot of the database.
 pub struct Moment<'a> {
-    pub(crate) families: &'a Families,
+    pub(crate) families: Held<'a>,
     pub(crate) tables: &'a [Stored],
     pub(crate) staged: Staged,
     options: ReadOptions,
@@ -23,11 +23,9 @@ pub struct Moment<'a> {
 
 /// What keeps the moment still.
 pub(crate) enum Hold<'a> {
-    /// No one else can write.
+    /// No one else can write, or the instance is a secondary that moves only when its holder says so.
     Writer,
     Snapshot(SnapshotWithThreadMode<'a, Db>),
-    /// A secondary instance has no snapshots, but moves only when its holder says so.
-    Secondary(#[allow(dead_code, reason = "held until dropped")] Lease<'a>),
 }
 
 impl Hold<'_> {
@@ -42,6 +40,14 @@ impl Hold<'_> {
 
 impl<'a> Moment<'a> {
     pub(crate) fn new(families: &'a Families, tables: &'a [Stored], hold: Hold<'a>) -> Self {
+        Self::holding(Held::Borrowed(families), tables, hold)
+    }
+
+    pub(crate) fn leased(lease: Lease<'a>, tables: &'a [Stored]) -> Self {
+        Self::holding(Held::Leased(lease.into()), tables, Hold::Writer)
+    }
+
+    fn holding(families: Held<'a>, tables: &'a [Stored], hold: Hold<'a>) -> Self {
         Self { families, tables, staged: Staged::default(), options: hold.options(), hold }
     }
 
@@ -64,14 +70,14 @@ impl<'a> Moment<'a> {
     }
 
     pub(crate) fn iterate(&self, family: Family, range: ByteRange) -> Merged<'_> {
-        Merged::new(self.families, family, self.hold.options(), self.staged.of(family), range, false)
+        Merged::new(self.families.clone(), family, self.hold.options(), self.staged.of(family), range, false)
     }
 
     /// [`Moment::iterate`] over stored rows only, for a pass that should not push hot blocks out of the cache.
     pub(crate) fn sweep(&self, family: Family, range: ByteRange) -> Merged<'a> {
         let mut options = self.hold.options();
         options.fill_cache(false);
-        Merged::new(self.families, family, options, None, range, false)
+        Merged::new(self.families.clone(), family, options, None, range, false)
     }
 
     /// Visits the row that an index entry points to.
@@ -184,8 +190,14 @@ impl Rows for RocksRows<'_> {
         let changes =
             if let Shared::Borrowed(moment) = self.moment { moment.staged.of(family) } else { None };
         self.reading = query.span.byte_range().map(|range| {
-            let entries =
-                Merged::new(moment.families, family, moment.hold.options(), changes, range, query.reverse);
+            let entries = Merged::new(
+                moment.families.clone(),
+                family,
+                moment.hold.options(),
+                changes,
+                range,
+                query.reverse,
+            );
             (entries, table, query.index.is_some())
         });
         Ok(())

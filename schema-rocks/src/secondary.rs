@@ -1,61 +1,99 @@
 //! Reading beside another process that writes.
 //!
 //! A secondary instance sees new writes only when it catches up, and has no snapshots. So each read takes
-//! an instance for itself and catches it up, and the list of instances grows to the number of open reads.
+//! an instance for itself and catches it up, and the pool grows to the number of open reads.
+//!
+//! Catching up over a flush or a compaction reports success even when the writer has deleted a file that was
+//! needed, or when old memtable entries now hide newer rows. Both are recorded in the manifest first, so an
+//! instance is used only while the manifest is as it was before the instance opened.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use schema_core::{Error, Result};
 use tempfile::TempDir;
 
 use crate::families::{Access, Families};
 use crate::{Tuning, engine_error};
 
+/// How long a read tries to open an instance between two changes to the manifest.
+const PATIENCE: Duration = Duration::from_secs(10);
+
 pub(crate) struct Secondary {
-    pub families: Families,
     path: PathBuf,
+    names: Vec<String>,
     tuning: Tuning,
-    in_use: AtomicBool,
-    next: OnceLock<Box<Self>>,
+    idle: Mutex<Vec<Instance>>,
+}
+
+struct Instance {
+    families: Families,
+    manifest: Manifest,
     _scratch: TempDir,
 }
 
-pub(crate) struct Lease<'a>(pub &'a Secondary);
+/// The name and length of the manifest, which is only ever appended to or replaced.
+type Manifest = Option<(String, u64)>;
+
+/// An instance that stays as it is until the lease ends.
+pub(crate) struct Lease<'a> {
+    pool: &'a Secondary,
+    /// `None` only while being dropped.
+    instance: Option<Instance>,
+}
 
 impl Secondary {
-    pub(crate) fn open(path: &Path, names: Vec<String>, tuning: &Tuning) -> Result<Self> {
-        let scratch = tempfile::tempdir().map_err(|error| Error::open(path, error))?;
-        Ok(Self {
-            families: Families::open(path, names, tuning, Access::Follow(scratch.path()))?,
-            path: path.to_owned(),
-            tuning: tuning.clone(),
-            in_use: AtomicBool::new(false),
-            next: OnceLock::new(),
-            _scratch: scratch,
-        })
+    pub(crate) fn new(path: &Path, names: Vec<String>, tuning: &Tuning) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|error| Error::open(path, error))?;
+        Ok(Self { path, names, tuning: tuning.clone(), idle: Mutex::default() })
     }
 
-    /// An instance that has every write so far, and stays as it is until the lease ends.
+    /// An instance that has every write so far.
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
-        let mut instance = self;
-        while instance.in_use.swap(true, Ordering::Acquire) {
-            instance = match instance.next.get() {
-                Some(next) => next,
-                None => {
-                    let opened = Self::open(&self.path, self.families.names().to_vec(), &self.tuning)?;
-                    instance.next.get_or_init(|| Box::new(opened))
-                }
+        let started = Instant::now();
+        while started.elapsed() < PATIENCE {
+            let (manifest, idle) = (self.manifest(), self.idle.lock().pop());
+            let instance = match idle {
+                Some(stale) if stale.manifest != manifest => continue,
+                Some(instance) => Ok(instance),
+                None => self.open(manifest.clone()),
             };
+            let caught_up = instance.and_then(|instance| {
+                instance.families.db().try_catch_up_with_primary().map_err(engine_error).map(|()| instance)
+            });
+            if self.manifest() == manifest {
+                return caught_up.map(|instance| Lease { pool: self, instance: Some(instance) });
+            }
         }
-        let lease = Lease(instance);
-        instance.families.db().try_catch_up_with_primary().map_err(engine_error).map(|()| lease)
+        Err(Error::Busy(
+            "its writer replaces files faster than a reader can open them; try again, or read a checkpoint"
+                .into(),
+        ))
+    }
+
+    fn open(&self, manifest: Manifest) -> Result<Instance> {
+        let scratch = tempfile::tempdir().map_err(|error| Error::open(&self.path, error))?;
+        let families =
+            Families::open(&self.path, self.names.clone(), &self.tuning, Access::Follow(scratch.path()))?;
+        Ok(Instance { families, manifest, _scratch: scratch })
+    }
+
+    fn manifest(&self) -> Manifest {
+        let name = std::fs::read_to_string(self.path.join("CURRENT")).ok()?;
+        let length = self.path.join(name.trim_end()).metadata().ok()?.len();
+        Some((name, length))
+    }
+}
+
+impl Lease<'_> {
+    pub(crate) fn families(&self) -> &Families {
+        &self.instance.as_ref().expect("the lease is alive").families
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.0.in_use.store(false, Ordering::Release);
+        self.pool.idle.lock().extend(self.instance.take());
     }
 }

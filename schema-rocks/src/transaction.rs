@@ -29,7 +29,7 @@ impl Writes for RocksTransaction<'_> {
 
     fn commit(self) -> Result<()> {
         let staged = &self.moment.staged;
-        self.primary.commit(self.guard, staged.to_batch(self.moment.families), &staged.log)
+        self.primary.commit(self.guard, staged.to_batch(&self.moment.families), &staged.log)
     }
 }
 

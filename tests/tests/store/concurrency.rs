@@ -18,6 +18,7 @@ on_both!(
     a_scan_outlives_the_rows_it_reads,
     readers_do_not_wait_for_a_writer,
     a_read_only_store_follows_a_live_writer,
+    a_read_only_store_sees_writes_that_were_compacted_meanwhile,
     tokio_tasks_share_a_store,
 );
 
@@ -157,7 +158,11 @@ fn a_read_only_store_follows_a_live_writer<E: Backend>() -> Outcome {
             }
         });
         while !writer.is_finished() {
-            reconcile(&reader.snapshot()?)?;
+            match reader.snapshot() {
+                // This writer does little but replace RocksDB's files.
+                Err(Error::Busy(_)) => {}
+                snapshot => drop(reconcile(&snapshot?)?),
+            }
         }
         Ok(())
     })?;
@@ -172,6 +177,21 @@ fn a_read_only_store_follows_a_live_writer<E: Backend>() -> Outcome {
         reader.changes().cursor("audit").map(drop),
     ];
     assert_eq!(writes, [const { Err(Error::ReadOnly) }; 7]);
+    Ok(())
+}
+
+fn a_read_only_store_sees_writes_that_were_compacted_meanwhile<E: Backend>() -> Outcome {
+    let scratch = Scratch::new();
+    let db = scratch.open::<E, Bank>()?;
+    let reader = Database::<E, Bank>::open_with(&scratch.path, &Options::default().read_only())?;
+    for balance in 0..4 {
+        db.put(&account(1, balance))?;
+        if balance % 2 == 1 {
+            db.compact()?;
+        }
+        assert_eq!(reader.get::<Account>(1)?, Some(account(1, balance)));
+        assert_eq!(all(reader.index(Account::BY_BALANCE))?, [account(1, balance)]);
+    }
     Ok(())
 }
 
