@@ -1,7 +1,7 @@
 //! The seam between values and formats.
 //!
 //! A [`Field`](crate::Field) writes to an [`Encoder`] and reads from a [`Decoder`]. Key bytes, postcard and
-//! SQL cells each implement that pair once, and [`transcode`] moves a value between any two, guided by its
+//! SQL cells each implement that pair once, and `transcode` moves a value between any two, guided by its
 //! [`Shape`] alone.
 
 mod cell;

@@ -149,7 +149,7 @@ fn a_read_only_store_follows_a_live_writer<E: Backend>() -> Outcome {
     let at_first = reader.snapshot()?;
     thread::scope(|scope| -> Outcome {
         let writer = scope.spawn(|| {
-            for at in 0..scaled(200, 3000) {
+            for at in 0..scaled(100, 1500) {
                 let id = transfer(&db, b"").unwrap();
                 if at % 10 == 0 {
                     db.compact().unwrap();

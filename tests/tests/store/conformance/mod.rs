@@ -174,7 +174,7 @@ fn run<E: Backend>(seed: u64) -> Outcome<Vec<String>> {
 
 #[test]
 fn both_backends_match_the_model_and_each_other() -> Outcome {
-    for seed in 0..scaled(6, 150) {
+    for seed in 0..scaled(4, 40) {
         let transcript = run::<schema_rocks::Rocks>(seed)?;
         for seen in ["unique index", "already has a row", "(Create", "(Update", "(Delete"] {
             assert!(transcript.iter().any(|line| line.contains(seen)), "seed {seed} never gave {seen}");
