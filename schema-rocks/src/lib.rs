@@ -22,6 +22,9 @@
 
 mod engine;
 mod families;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod inspect;
 mod log;
 mod merged;
 mod meta;

@@ -58,8 +58,11 @@ pub(crate) fn plan(families: &Families, tables: &[&'static Descriptor], options:
 pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<(Families, Vec<Placement>)> {
     let families = families.create([meta::FAMILY], &options.tuning)?;
     // Saved work holds only while nothing was written since, so any open that does not finish it ends it.
+    // A family that is not yet adopted may have been written by its own program, so adoption starts over.
     let is_wanted = |pending: &Pending| {
-        plan.steps.iter().any(|step| step.action != Action::Keep && *step.table() == pending.target.table)
+        plan.steps.iter().any(|step| {
+            !matches!(step.action, Action::Keep | Action::Adopt) && *step.table() == pending.target.table
+        })
     };
     let mut families = give_up(families, |pending| !is_wanted(pending))?;
     let mut work = prepare(&families, plan)?;
@@ -69,7 +72,7 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
         families = families.create(names.chain(has_log), &options.tuning)?;
         let filled = work.iter_mut().try_for_each(|(step, pending)| fill(&families, step, pending, options));
         if let Err(error @ Error::Migration { .. }) = filled {
-            return give_up(families, |_| true).and(Err(error));
+            return give_up(families, |_| true).and_then(leave_no_trace).and(Err(error));
         }
         filled.and_then(|()| switch(&families, &work))?;
         families = give_up(families, |_| true)?;
@@ -103,6 +106,15 @@ fn give_up(families: Families, is_unwanted: impl Fn(&Pending) -> bool) -> Result
         .iter()
         .try_for_each(|name| families.remove_record(&mut batch, &format!("{}{name}", meta::GARBAGE)))?;
     families.write_synced(batch).map(|()| families)
+}
+
+/// After a failed first open. RocksDB refuses a program that does not name every family, so ours must go.
+fn leave_no_trace(families: Families) -> Result<()> {
+    let has_records = LogState::load(&families)?.is_some_and(|log| !log.is_empty());
+    if has_records || !families.records::<Placement>(Placement::KEY)?.is_empty() {
+        return Ok(());
+    }
+    families.erase(&[log::FAMILY.into(), meta::FAMILY.into()]).map(drop)
 }
 
 fn mark_garbage(families: &Families, batch: &mut WriteBatch, name: &str) -> Result<()> {

@@ -74,10 +74,13 @@ fn misfit(connection: &Connection, table: &Table, found: &Shape) -> Result<Optio
     if !key.eq(table.key().iter().map(|column| (&column.name, true))) {
         return Ok(Some("its primary key is not the struct's key, in order and compared bytewise".into()));
     }
-    let resolves = "SELECT 1 FROM sqlite_master WHERE name = ? AND sql LIKE '%ON CONFLICT%'";
-    Ok(connection
-        .first::<bool>(resolves, [&table.name])?
-        .map(|_| "its `ON CONFLICT` clause could drop rows unseen".into()))
+    let definition = "SELECT upper(sql) FROM sqlite_master WHERE name = ? AND type = 'table'";
+    let definition = connection.first::<String>(definition, [&table.name])?.unwrap_or_default();
+    let words: Vec<_> = definition.split_whitespace().collect();
+    Ok(words
+        .windows(2)
+        .any(|pair| pair[0].ends_with("ON") && pair[1] == "CONFLICT")
+        .then(|| "its `ON CONFLICT` clause could drop rows unseen".into()))
 }
 
 /// Fails, naming the row, unless the struct can read every row.

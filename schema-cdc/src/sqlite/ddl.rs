@@ -30,7 +30,11 @@ pub(super) fn create_records(connection: &Connection) -> Result<()> {
 
 /// A key that always fits SQLite's own is the rowid. Otherwise rows live in the key's tree, unless they
 /// are likely to be large: a seek reads every large row that it passes in such a tree.
-pub(super) fn create_table(connection: &Connection, placement: &Placement) -> Result<()> {
+pub(super) fn create_table(
+    connection: &Connection,
+    placement: &Placement,
+    constraints: &[String],
+) -> Result<()> {
     let table = &placement.table;
     let key_is_rowid = matches!(table.key(), [Member { shape: Shape::Int(..=64) | Shape::Uint(..=32), .. }]);
     let is_large = |column: &Member| {
@@ -59,10 +63,11 @@ pub(super) fn create_table(connection: &Connection, placement: &Placement) -> Re
         )?);
     }
     connection.script(&format!(
-        "CREATE TABLE {} ({}, PRIMARY KEY ({})){}",
+        "CREATE TABLE {} ({}, PRIMARY KEY ({}){}){}",
         quote(&placement.rows),
         columns.join(", "),
         names(table.key()),
+        join(constraints, "", |constraint| format!(", {constraint}")),
         if has_rowid { "" } else { " WITHOUT ROWID" }
     ))
 }

@@ -1,6 +1,8 @@
 //! Carrying out a plan. One transaction switches every table over, capture triggers included, so until then
 //! the previous program's database is whole.
 
+use std::time::{Duration, Instant};
+
 use rusqlite::Connection;
 use schema_core::backend::{Placement, free_name};
 use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
@@ -63,12 +65,14 @@ pub(super) fn run(
 fn prepare_file(connection: &Connection) -> Result<()> {
     // Two first opens can both want the lock for this, and SQLite then fails one without waiting.
     let switch = || connection.first::<String>("PRAGMA journal_mode = WAL", []);
+    let patience = connection.first::<u32>("PRAGMA busy_timeout", [])?.unwrap_or_default();
+    let deadline = Instant::now() + Duration::from_millis(patience.into());
     let pause = backon::ConstantBuilder::new()
-        .with_delay(std::time::Duration::from_millis(20))
+        .with_delay(Duration::from_millis(10))
         .with_jitter()
-        .with_max_times(3);
+        .without_max_times();
     if backon::BlockingRetryable::retry(switch, pause)
-        .when(|error| matches!(error, Error::Busy(_)))
+        .when(|error| matches!(error, Error::Busy(_)) && Instant::now() < deadline)
         .call()?
         .as_deref()
         != Some("wal")
@@ -92,7 +96,7 @@ fn copy_rewritten(
     install::change_schema(connection, &[], || {
         rewrite::discard(connection, &rewrite::leftovers(connection, is_wanted)?)?;
         for step in rewritten() {
-            if is_current(connection, plan)? && rewrite::pending(connection, &step.table().name)?.is_none() {
+            if is_current(connection, plan)? && rewrite::pending(connection, step)?.is_none() {
                 rewrite::start(connection, step)?;
             }
         }
@@ -121,7 +125,7 @@ fn switch(connection: &Connection, plan: &Plan, options: &Options) -> Result<()>
     install::change_schema(connection, &names, || {
         let mut copies = Vec::new();
         for step in &changed {
-            copies.push(rewrite::pending(connection, &step.table().name)?);
+            copies.push(rewrite::pending(connection, step)?);
         }
         let lost_copy =
             changed.iter().zip(&copies).any(|(step, copy)| step.action == Action::Rewrite && copy.is_none());
@@ -129,13 +133,17 @@ fn switch(connection: &Connection, plan: &Plan, options: &Options) -> Result<()>
             return Ok(());
         }
         ddl::create_records(connection)?;
-        for (step, copy) in changed.iter().zip(copies) {
-            let placement = match (copy, &step.stored) {
-                (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
-                _ => alter(connection, step, options)?,
-            };
-            ddl::set_record(connection, &placement.key(), Some(&placement))?;
-        }
+        let rewritten = changed.iter().filter(|step| step.action == Action::Rewrite);
+        let rewritten: Vec<_> = rewritten.map(|step| &step.table().name[..]).collect();
+        rewrite::keep_working(connection, &rewritten, || {
+            changed.iter().zip(copies).try_for_each(|(step, copy)| {
+                let placement = match (copy, &step.stored) {
+                    (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
+                    _ => alter(connection, step, options)?,
+                };
+                ddl::set_record(connection, &placement.key(), Some(&placement))
+            })
+        })?;
         if plan.steps.iter().any(|step| step.table().cdc) {
             install::enable_declared(connection)
         } else {
@@ -163,7 +171,7 @@ fn alter(connection: &Connection, step: &Step, options: &Options) -> Result<Plac
         None if connection.first::<bool>("SELECT 1 FROM pragma_table_info(?)", [&table.name])?.is_some() => {
             adopt::check_rows(connection, step, &placement, options)?;
         }
-        None => ddl::create_table(connection, &placement)?,
+        None => ddl::create_table(connection, &placement, &[])?,
     }
     for (at, _) in placement
         .indexes

@@ -1,9 +1,13 @@
 //! Converting a table's rows into a copy, in transactions that each save their place.
 
+mod dependents;
+
 use rusqlite::Connection;
 use schema_core::backend::{Placement, free_name};
-use schema_core::{Cell, Result, Step};
+use schema_core::{Cell, Error, Result, Step};
 use serde::{Deserialize, Serialize};
+
+pub(super) use dependents::keep_working;
 
 use super::statements::Statements;
 use super::{ddl, segments};
@@ -24,11 +28,12 @@ pub(super) struct Pending {
     rows: u64,
 }
 
-pub(super) fn pending(connection: &Connection, table: &str) -> Result<Option<Pending>> {
-    Ok(sql::store_records(connection, PENDING)?
+/// The step's own copy. A program of another version may have started a different one.
+pub(super) fn pending(connection: &Connection, step: &Step) -> Result<Option<Pending>> {
+    Ok(sql::store_records::<Pending>(connection, PENDING)?
         .into_iter()
-        .find(|(name, _)| name == table)
-        .map(|(_, pending)| pending))
+        .map(|(_, pending)| pending)
+        .find(|pending| pending.target.table == *step.table()))
 }
 
 /// The copies' tables and triggers, but for those of the copies that `is_wanted`.
@@ -63,7 +68,7 @@ pub(super) fn start(connection: &Connection, step: &Step) -> Result<()> {
     let (table, key) = (step.table(), format!("{PENDING}{}", step.table().name));
     let place = |name: &str| free_name(name, table.version, |name| connection.has(name).unwrap_or_default());
     let target = Placement::next(table, None, format!("{PREFIX}@{}", table.name), place);
-    ddl::create_table(connection, &target)?;
+    ddl::create_table(connection, &target, &dependents::constraints(connection, table)?)?;
     (0..table.indexes.len()).try_for_each(|at| ddl::create_index(connection, &target, at))?;
     for event in ["INSERT", "UPDATE", "DELETE"] {
         connection.script(&format!(
@@ -85,7 +90,7 @@ pub(super) fn copy(
 ) -> Result<()> {
     let (source, name) = (Statements::new(stored.clone()), &step.table().name);
     while let Some(rows) = connection.writing(|| {
-        let Some(mut pending) = pending(connection, name)? else { return Ok::<_, schema_core::Error>(None) };
+        let Some(mut pending) = pending(connection, step)? else { return Ok::<_, Error>(None) };
         let before = pending.rows;
         copy_batch(connection, step, &source, &mut pending)?;
         ddl::set_record(connection, &format!("{PENDING}{name}"), Some(&pending))?;
@@ -116,7 +121,10 @@ fn copy_batch(
                 step.lineage.lift(old.version, |column| Some(sql::cell(row, old.position(&column.name)?)));
             let lifted = lifted.map_err(|error| new.unmigratable(source.show_key(row), error))?;
             let written = target.put(connection, &mut insert, &lifted.key, &lifted.value, false);
-            written.map_err(|error| new.blame(|| source.show_key(row), error))?;
+            written.map_err(|error| match error {
+                Error::Unstorable { reason, .. } => new.unmigratable(source.show_key(row), reason),
+                other => new.blame(|| source.show_key(row), other),
+            })?;
             (pending.rows, pending.last_key) = (pending.rows + 1, Some(sql::cells(row, 0..old.key_len)));
             bytes += lifted.value.len();
             if pending.rows == enough || bytes >= BATCH_BYTES {
@@ -144,7 +152,7 @@ pub(super) fn swap(connection: &Connection, stored: &Placement, mut target: Plac
         let restored = connection
             .script(&sql)
             .and_then(|()| crate::capture::introspect::try_writes(connection, &stored.rows));
-        restored.map_err(|error| schema_core::Error::MigrationRefused {
+        restored.map_err(|error| Error::MigrationRefused {
             table: table.name.clone(),
             reason: format!("`{name}`, which another program added to it, does not fit the new shape ({error}); drop it first"),
         })?;

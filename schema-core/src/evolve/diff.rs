@@ -71,7 +71,7 @@ impl Diff {
             self.shapes(&name, &before.shape, &member.shape);
             // Rows stored without the field would silently read differently.
             let rows_may_lack_it = before.default.is_some() && (table.is_none() || before.since.is_some());
-            if rows_may_lack_it && before.shape == member.shape && before.default != member.default {
+            if rows_may_lack_it && !keeps_default(before, member) {
                 let show = |member: &Member| member.default.clone().unwrap_or_else(|| "none".into());
                 self.breaks(format!("the default of `{name}` was {}, is now {}", show(before), show(member)));
             } else if table.is_some() && before.since.is_some() && before.since != member.since {
@@ -131,6 +131,13 @@ impl Diff {
             self.lines.push(format!("variant `{name}.{}` appended", variant.name));
         }
     }
+}
+
+/// Whether the old default, read as the new shape, is the new one. A nested type may have gained a field.
+fn keeps_default(old: &Member, new: &Member) -> bool {
+    // A default that does not fit the new shape is reported as a change of shape.
+    let carried = Member { default: old.default.clone(), ..new.clone() }.default_cell();
+    carried.is_err() || carried == new.default_cell()
 }
 
 fn names(members: &[Member]) -> Vec<&str> {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use super::plan::check_whole;
 use super::{Lineage, Step};
 use crate::backend::{Placement, from_json};
 use crate::{Catalog, Descriptor, Error, Result, Table};
@@ -41,6 +42,7 @@ fn pin_table(dir: &Path, descriptor: &'static Descriptor, may_write: bool) -> Re
             let text = fs::read_to_string(&path).map_err(io)?;
             let table: Table = from_json(&path.to_string_lossy(), text.trim_start_matches('\u{feff}'))?;
             let stored = Placement::next(&table, None, String::new(), str::to_owned);
+            check_whole(&stored)?;
             Step::from_stored(stored, Lineage::of(descriptor)?)?;
         }
     }

@@ -55,6 +55,7 @@ impl Plan {
         options: &Options<T>,
         mut is_foreign: impl FnMut(&Table) -> Result<bool>,
     ) -> Result<Self> {
+        stored.iter().try_for_each(check_whole)?;
         let mut steps = Vec::with_capacity(declared.len());
         for descriptor in declared {
             let lineage = Lineage::of(descriptor)?;
@@ -77,6 +78,24 @@ impl Plan {
     pub fn is_empty(&self) -> bool {
         self.steps.iter().all(|step| step.action == Action::Keep)
     }
+}
+
+/// Everything else trusts these counts and names.
+pub(super) fn check_whole(stored: &Placement) -> Result<()> {
+    let is_whole = |table: &Table| {
+        let mut indexed = table.indexes.iter().flat_map(|index| &index.columns);
+        (1..=table.columns.len()).contains(&table.key_len)
+            && indexed.all(|name| table.position(name).is_some())
+    };
+    if stored.history.iter().chain([&stored.table]).all(is_whole)
+        && stored.indexes.len() == stored.table.indexes.len()
+    {
+        return Ok(());
+    }
+    Err(Error::format(
+        format_args!("the descriptor of `{}`", stored.table.name),
+        "it is damaged; restore a backup",
+    ))
 }
 
 impl Step {
@@ -145,11 +164,14 @@ impl Step {
         let table = self.table();
         let refuse =
             |reason: &str| Err(Error::MigrationRefused { table: table.name.clone(), reason: reason.into() });
-        let same_version = self.stored.as_ref().is_some_and(|stored| stored.table.version == table.version);
+        // Index handles are positions, so indexes that were only reordered would be mixed up.
+        let is_readable = (self.stored.as_ref()).is_some_and(|stored| {
+            stored.table.version == table.version && stored.table.indexes == table.indexes
+        });
         if self.action == Action::Adopt && !options.adopt.contains(&table.name.as_str()) {
             let reason = "give the table another `name`, or take the data over with `Options::adopt`".into();
             Err(Error::Foreign { table: table.name.clone(), reason })
-        } else if options.read_only && !same_version {
+        } else if options.read_only && !is_readable {
             refuse("the store is read-only; open it for writing once first")
         } else if options.refuse_rewrites && self.action != Action::Adopt && self.reads_rows() {
             refuse("that reads every row and `refuse_rewrites` is set; open it once without that option")

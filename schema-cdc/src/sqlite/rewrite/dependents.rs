@@ -1,0 +1,89 @@
+//! What other programs have built on a table, which its rewrite must keep working.
+
+use rusqlite::Connection;
+use schema_core::{Error, Result, Table};
+
+use crate::capture::introspect::try_writes;
+use crate::sql::{OrFail, Queries, join, quote};
+
+/// The foreign keys and `UNIQUE` constraints of the stored table, as SQL, less those on columns that `new` lacks.
+pub(super) fn constraints(connection: &Connection, new: &Table) -> Result<Vec<String>> {
+    let is_kept = |name: &str| new.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    let mut constraints = Vec::new();
+    let uniques = "SELECT list.name, part.name, part.coll FROM pragma_index_list(?) AS list, \
+                   pragma_index_xinfo(list.name) AS part WHERE origin = 'u' AND part.`key` ORDER BY 1, seqno";
+    let uniques: Vec<(String, String, String)> =
+        connection.all(uniques, [&new.name], |row| row.try_into())?;
+    for parts in uniques.chunk_by(|a, b| a.0 == b.0).filter(|parts| parts.iter().all(|part| is_kept(&part.1)))
+    {
+        let terms = join(parts, ", ", |(_, name, order)| format!("{} COLLATE {}", quote(name), quote(order)));
+        constraints.push(format!("UNIQUE ({terms})"));
+    }
+    // SQLite does not say which keys are deferred. Deferring one too many still refuses the same commits.
+    let defers = "SELECT 1 FROM sqlite_master WHERE name = ? AND sql LIKE '%INITIALLY%DEFERRED%'";
+    let timing =
+        connection.first::<bool>(defers, [&new.name])?.map_or("", |_| " DEFERRABLE INITIALLY DEFERRED");
+    let keys = "SELECT id, `from`, `to`, `table`, 'ON UPDATE ' || on_update || ' ON DELETE ' || on_delete \
+                FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq";
+    let keys: Vec<(i64, String, Option<String>, String, String)> =
+        connection.all(keys, [&new.name], |row| row.try_into())?;
+    for parts in keys.chunk_by(|a, b| a.0 == b.0).filter(|parts| parts.iter().all(|part| is_kept(&part.1))) {
+        let from = join(parts, ", ", |part| quote(&part.1));
+        let to = join(parts.iter().filter_map(|part| part.2.as_deref()), ", ", quote);
+        let to = if to.is_empty() { to } else { format!("({to})") };
+        let (parent, actions) = (quote(&parts[0].3), &parts[0].4);
+        constraints.push(format!("FOREIGN KEY ({from}) REFERENCES {parent}{to} {actions}{timing}"));
+    }
+    Ok(constraints)
+}
+
+/// Runs `swap`, and fails if that broke a view, a trigger or a foreign key that depends on the `rewritten`
+/// tables. SQLite itself would notice only at their next use.
+pub(in crate::sqlite) fn keep_working(
+    connection: &Connection,
+    rewritten: &[&str],
+    swap: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if rewritten.is_empty() {
+        return swap();
+    }
+    let all = "SELECT name, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') AND instr(name, ?) <> 1";
+    let all: Vec<(String, bool)> = connection.all(all, [super::PREFIX], |row| row.try_into())?;
+    let probe = |(name, is_view): &(String, bool)| {
+        if *is_view {
+            connection.prepare(&format!("SELECT * FROM {}", quote(name))).or_fail().map(|_| 0)
+        } else {
+            try_writes(connection, name).and_then(|()| dangling(connection, name, rewritten))
+        }
+    };
+    let working: Vec<_> = all.iter().filter_map(|part| Some((part, probe(part).ok()?))).collect();
+    swap()?;
+    for (part, before) in working {
+        let name = &part.0;
+        let reason = match probe(part) {
+            Ok(after) if after <= before => continue,
+            Ok(after) => {
+                format!(
+                    "{} rows of `{name}` would break a foreign key; keep the keys they refer to",
+                    after - before
+                )
+            }
+            Err(error) => format!(
+                "that would break `{name}` or a trigger on it ({error}); drop what uses the old shape"
+            ),
+        };
+        return Err(Error::MigrationRefused { table: rewritten.join("`, `"), reason });
+    }
+    Ok(())
+}
+
+/// How many of the table's rows lack their parent, if the rewrite can change that.
+fn dangling(connection: &Connection, table: &str, rewritten: &[&str]) -> Result<i64> {
+    let parents = "SELECT `table` FROM pragma_foreign_key_list(?)";
+    let parents = connection.all(parents, [table], |row| row.get::<_, String>(0))?;
+    let is_rewritten = |name: &str| rewritten.iter().any(|other| other.eq_ignore_ascii_case(name));
+    if !parents.iter().any(|parent| is_rewritten(parent) || is_rewritten(table)) {
+        return Ok(0);
+    }
+    Ok(connection.first("SELECT count(*) FROM pragma_foreign_key_check(?)", [table])?.unwrap_or_default())
+}
