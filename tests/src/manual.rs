@@ -10,6 +10,7 @@ macro_rules! pages {
 }
 
 pages! {
+    evolution "docs/evolution.md"
     changes "docs/changes.md"
     compile_errors "docs/compile-errors.md"
     declaring "docs/declaring.md"
