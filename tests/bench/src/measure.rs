@@ -106,7 +106,7 @@ impl Contest<'_> {
             commands.push(command);
             reports.push(Table::new(self.ours, label, target));
         }
-        let rounds = if config.quick { 5 } else { 9 };
+        let rounds = if config.quick { 7 } else { 11 };
         for &data in &self.tables {
             let wanted = |(name, ..): &&Timed| config.wants(&format!("{name} | {}", describe(data)));
             let calls: Vec<_> = self.calls.iter().filter(wanted).collect();

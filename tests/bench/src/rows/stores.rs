@@ -18,7 +18,7 @@ const MAIN: &[Timed] = &[
     ("multi_get of 100", Call::MultiGet(100), 5_000),
     ("scan", Call::Scan(Read::Rows, 10_000), 30_000),
     ("batch of 1,000", Call::Put(1000), 3_000),
-    ("put from 8 threads", Call::PutFromThreads(8), 160),
+    ("put from 8 threads", Call::PutFromThreads(8), 400),
 ];
 
 const OTHER: &[Timed] = &[
@@ -30,7 +30,7 @@ const OTHER: &[Timed] = &[
     ("scan of keys", Call::Scan(Read::Keys, 10_000), 30_000),
     ("scan of 10", Call::Scan(Read::Rows, 10), 10_000),
     ("latest at or before", Call::LatestAtOrBefore, 2_000),
-    ("put", Call::Put(1), 30),
+    ("put", Call::Put(1), 100),
     ("batch of 1,000 inserts", Call::Insert(1000), 3_000),
     ("transaction of 100", Call::Transaction(100), 1_000),
     ("batch of 100 deletes", Call::Delete(100), 1_000),
@@ -43,7 +43,7 @@ const BUFFERED: &[Timed] = &[
     ("insert, buffered", Call::Insert(1), 500),
     ("transaction of 1, buffered", Call::Transaction(1), 500),
     ("delete, buffered", Call::Delete(1), 500),
-    ("put and flush, buffered", Call::PutAndFlush, 20),
+    ("put and flush, buffered", Call::PutAndFlush, 50),
 ];
 
 const UPKEEP: &[Timed] = &[
@@ -56,10 +56,10 @@ const UPKEEP: &[Timed] = &[
 const INDEXED: &[Timed] = &[
     ("find by unique index", Call::Find, 5_000),
     ("index equals", Call::IndexEquals, 5_000),
-    ("index range of 1,000", Call::IndexRange(100), 5_000),
+    ("index range of 100", Call::IndexRange(10), 5_000),
     ("indexed batch of 1,000 inserts", Call::Insert(1000), 1_000),
     ("indexed batch of 1,000 puts", Call::Put(1000), 1_000),
-    ("indexed insert", Call::Insert(1), 20),
+    ("indexed insert", Call::Insert(1), 50),
 ];
 
 pub fn rocks(config: &Config) -> Result<Vec<Table>> {

@@ -116,7 +116,8 @@ impl Request {
     }
 
     fn run<E: Backend>(&self) -> Result<Outcome> {
-        let rows = Generator::new(self.data);
+        // Made only after the timed step, whose peak memory it would add to.
+        let rows = std::cell::LazyCell::new(|| Generator::new(self.data));
         // Reading every row back would take longer than the migration, so one in this many is.
         let sample = (0..self.data.rows).step_by(997).chain([self.data.rows - 1]).map(|at| rows.row(at, 0));
         let check = |read: &dyn Fn(&Fields) -> Result<Option<u64>>| {

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rusqlite::Connection;
 use rusqlite::fallible_streaming_iterator::FallibleStreamingIterator;
 use rusqlite::hooks::Action;
 use rusqlite::session::ChangesetIter;
+use rusqlite::{Connection, OptionalExtension};
 use schema_cdc::capture::{self, Capture, Selection};
 use schema_core::Cell;
 use schema_core::changes::{Cursor, Event, Log, Op};
@@ -19,7 +19,7 @@ pub trait Outbox: Sync {
 
     fn install(connection: &Connection, path: &Path) -> Result<()>;
 
-    /// Reads and removes every change, and returns their keys.
+    /// Reads every new change, and returns their keys.
     fn drain(connection: &Connection, path: &Path) -> Result<Option<Vec<u64>>>;
 
     /// Runs the writes of one transaction.
@@ -40,11 +40,19 @@ impl Outbox for Bare {
     }
 }
 
-pub struct Ours;
+/// With `KEEPS`, the outbox starts with a change for each row, and nothing is removed from it.
+pub struct Ours<const KEEPS: bool>;
 
-impl Outbox for Ours {
-    fn install(_: &Connection, path: &Path) -> Result<()> {
-        Ok(capture::enable(path, &Selection::default()).map(drop)?)
+const TOUCH_EVERY_ROW: &str = "UPDATE item SET score = score";
+
+impl<const KEEPS: bool> Outbox for Ours<KEEPS> {
+    fn install(connection: &Connection, path: &Path) -> Result<()> {
+        capture::enable(path, &Selection::default())?;
+        if KEEPS {
+            Cursor::open(Capture::open(path)?, "idle")?;
+            connection.execute(TOUCH_EVERY_ROW, [])?;
+        }
+        Ok(())
     }
 
     fn drain(_: &Connection, path: &Path) -> Result<Option<Vec<u64>>> {
@@ -72,10 +80,10 @@ pub fn drain(mut cursor: Cursor<impl Log>, key: impl Fn(&Event) -> Result<Option
     Ok(cursor.commit().map(|()| keys)?)
 }
 
-/// The usual recipe.
-pub struct Json;
+/// The usual recipe. `KEEPS` is as for [`Ours`].
+pub struct Json<const KEEPS: bool>;
 
-impl Outbox for Json {
+impl<const KEEPS: bool> Outbox for Json<KEEPS> {
     fn install(connection: &Connection, _: &Path) -> Result<()> {
         connection.execute_batch(
             "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, \
@@ -83,11 +91,23 @@ impl Outbox for Json {
              operation TEXT NOT NULL, before TEXT, after TEXT, created_at TEXT DEFAULT CURRENT_TIMESTAMP, \
              processed INTEGER DEFAULT 0)",
         )?;
-        create_json_triggers(connection)
+        create_json_triggers(connection)?;
+        if KEEPS {
+            connection.execute(TOUCH_EVERY_ROW, [])?;
+        }
+        Ok(())
     }
 
     fn drain(connection: &Connection, _: &Path) -> Result<Option<Vec<u64>>> {
-        drain_json(connection).map(Some)
+        if !KEEPS {
+            return drain_json(connection).map(Some);
+        }
+        // Searching from the end spares reading the whole outbox.
+        let done = "SELECT id FROM outbox WHERE processed ORDER BY id DESC LIMIT 1";
+        let done = connection.query_row(done, [], |row| row.get(0)).optional()?.unwrap_or_default();
+        let (keys, last) = read_json(connection, done)?;
+        connection.execute("UPDATE outbox SET processed = 1 WHERE id > ? AND id <= ?", [done, last])?;
+        Ok(Some(keys))
     }
 }
 
@@ -126,6 +146,13 @@ fn create_json_triggers(connection: &Connection) -> Result<()> {
 }
 
 fn drain_json(connection: &Connection) -> Result<Vec<u64>> {
+    let (keys, last) = read_json(connection, 0)?;
+    connection.execute("DELETE FROM outbox WHERE id <= ?", [last])?;
+    Ok(keys)
+}
+
+/// The keys of the changes after the id `after`, and the last id.
+fn read_json(connection: &Connection, after: i64) -> Result<(Vec<u64>, i64)> {
     #[derive(Deserialize)]
     #[allow(dead_code, reason = "parsed as a reader would")]
     struct Item {
@@ -136,9 +163,10 @@ fn drain_json(connection: &Connection) -> Result<Vec<u64>> {
         body: String,
     }
 
-    let (mut keys, mut last) = (Vec::new(), 0_i64);
-    let mut select = connection.prepare_cached("SELECT id, before, after FROM outbox ORDER BY id")?;
-    let mut rows = select.query([])?;
+    let (mut keys, mut last) = (Vec::new(), after);
+    let mut select =
+        connection.prepare_cached("SELECT id, before, after FROM outbox WHERE id > ? ORDER BY id")?;
+    let mut rows = select.query([after])?;
     while let Some(row) = rows.next()? {
         let image = |at| -> Result<Option<Item>> {
             Ok(row.get_ref(at)?.as_str_or_null()?.map(serde_json::from_str).transpose()?)
@@ -146,8 +174,7 @@ fn drain_json(connection: &Connection) -> Result<Vec<u64>> {
         keys.push(image(2)?.or(image(1)?).context("a change has no image")?.id);
         last = row.get(0)?;
     }
-    connection.execute("DELETE FROM outbox WHERE id <= ?", [last])?;
-    Ok(keys)
+    Ok((keys, last))
 }
 
 /// SQLite's session extension. Each transaction's changeset is stored in that transaction, so none is lost.

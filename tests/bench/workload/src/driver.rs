@@ -92,7 +92,11 @@ impl<S: Subject> Driver<S> {
                 ensure!(bytes > 0, "the table takes no space");
                 Ok(rows)
             }),
-            _ => self.read(job),
+            _ => {
+                let outcome = self.read(job)?;
+                ensure!(outcome.checksum != 0, "nothing was read");
+                Ok(outcome)
+            }
         }
     }
 
@@ -138,7 +142,10 @@ impl<S: Subject> Driver<S> {
             }
             Call::IndexRange(width) => {
                 let units = u64::from(width) * 10;
-                let firsts = teams(pick(count / units, (rows.teams() - width).into()))?;
+                let firsts = teams(pick(
+                    count / units,
+                    rows.teams().checked_sub(width).context("too few teams")?.into(),
+                ))?;
                 each(&firsts, units, |first| subject.of_teams(*first..first + width))
             }
             _ => unreachable!("`run` takes the other calls"),
