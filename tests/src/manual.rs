@@ -11,6 +11,7 @@ macro_rules! pages {
 
 pages! {
     evolution "docs/evolution.md"
+    capture "docs/capture.md"
     changes "docs/changes.md"
     compile_errors "docs/compile-errors.md"
     declaring "docs/declaring.md"

@@ -1,6 +1,6 @@
 //! Seeded schemas and statements for a foreign writer. Many statements fail, as an application's may.
 //!
-//! It stays clear of what `docs/capture.md` says that no trigger can see, or that any trigger can change.
+//! It stays clear of what `docs/capture.md` says that no trigger can see.
 
 use std::fmt::Write;
 
@@ -29,7 +29,7 @@ const ODD_VALUES: [&str; 17] = [
     "9e999",
     "-9e999",
     "9007199254740993",
-    "-9223372036854775807",
+    "-9223372036854775808",
     "''",
     "x''",
     "x'61'",
@@ -159,7 +159,9 @@ impl Workload {
             Table { name: quote(name), columns: columns.clone(), has_rowid, key, definition: String::new() };
         parts.extend([format!("parent {}", self.reference(&table)), "touched DEFAULT 0".into()]);
         if self.one_in(3) {
-            let (kind, storage) = (self.pick(&["", "INT"]), self.pick(&["VIRTUAL", "STORED"]));
+            // Versions of SQLite convert a virtual column's `-0.0` differently.
+            let (kind, storage) =
+                self.pick(&[("", "VIRTUAL"), ("", "VIRTUAL"), ("", "STORED"), ("INT", "STORED")]);
             parts.push(format!("made {kind} AS (coalesce({d}, 7)) {storage} {}", self.pick(&["", "UNIQUE"])));
         }
         let padding = self.pick(&[0, 0, 0, 1, 2, 9, 10, 30]);
@@ -280,10 +282,9 @@ impl Workload {
         }
     }
 
-    /// The `+` keeps indexes out of it: with any trigger, SQLite visits the rows that an index finds in another order.
     fn condition(&mut self, table: &Table) -> String {
         let (column, test) = (&table.columns[self.rng.usize(..4)], self.pick(&["IS", "IS", "IS", "<", ">="]));
-        if self.one_in(8) { String::new() } else { format!("WHERE +{column} {test} {}", self.value()) }
+        if self.one_in(8) { String::new() } else { format!("WHERE {column} {test} {}", self.value()) }
     }
 
     fn value(&mut self) -> String {

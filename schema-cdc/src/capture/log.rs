@@ -244,7 +244,11 @@ impl Log for Capture {
 
     /// SQLite tells no other process of a commit, and a file event comes before the commit is visible. So this
     /// asks for the file's commit counter, often at first and then every 20 ms.
-    fn wait(&mut self, _: u64, timeout: Duration) -> Result<()> {
+    fn wait(&mut self, position: u64, timeout: Duration) -> Result<()> {
+        // This also takes the counter, so that no commit falls between the two.
+        if self.head()?.position != position {
+            return Ok(());
+        }
         let started = Instant::now();
         while self.connection.first("PRAGMA data_version", [])? == self.data_version
             && let Some(left) = timeout.checked_sub(started.elapsed())

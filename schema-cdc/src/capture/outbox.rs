@@ -107,7 +107,8 @@ pub(super) fn images(connection: &Connection) -> Result<Images> {
 }
 
 pub(super) fn head(connection: &Connection) -> Result<Anchor> {
-    let newest = connection.all("SELECT * FROM _cdc_log ORDER BY seq DESC LIMIT 1", [], anchor)?.pop();
+    let select = "SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq DESC LIMIT 1";
+    let newest = connection.all(select, [], anchor)?.pop();
     newest.ok_or_else(|| Error::Busy("the outbox was just emptied".into()))
 }
 
@@ -149,7 +150,7 @@ pub(super) fn read(
             )
         };
         let kinds = [Kind::Marker, Kind::Insert, Kind::Update, Kind::Delete, Kind::Note];
-        let (kind, image) =
+        let (mut kind, image) =
             (kinds.into_iter().find(|kind| *kind as i64 == tag % 8).ok_or_else(damaged)?, tag / 8);
         let width = match kind {
             Kind::Marker => 2,
@@ -159,7 +160,8 @@ pub(super) fn read(
         let carried = width.saturating_sub(1) / WIDTH * WIDTH;
         match values.len().checked_sub(carried) {
             Some(stray) => drop(values.drain(..stray)),
-            None if kind == Kind::Note => continue,
+            // What is left of it is passed on as a marker of no table.
+            None if kind == Kind::Note => (kind, values) = (Kind::Marker, vec![Cell::Null; carried]),
             None => return Err(damaged()),
         }
         let left = width - carried;

@@ -83,8 +83,8 @@ impl Reader<'_> {
             }
             let (row, touch) = (record.row_hash(self.images), record.touch(self.images));
             let followed = notes.remove(&row).and_then(|open| open.follow(touch, true, &mut replaced));
-            let noted = (record.kind == Kind::Note).then_some(Open { note: index, newest: touch });
-            notes.extend(noted.or(followed).map(|open| (row, open)));
+            let opened = (record.kind == Kind::Note).then_some(Open { note: index, newest: touch });
+            notes.extend(opened.or(followed).map(|open| (row, open)));
         }
         let mut absent = Vec::new();
         for (row, open) in notes {

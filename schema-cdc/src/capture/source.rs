@@ -51,6 +51,15 @@ pub(super) enum Side {
     Reader,
 }
 
+/// Which values of a key column SQLite holds equal to a value of other bytes.
+#[derive(PartialEq)]
+pub(super) enum Aliases {
+    None,
+    /// The one whole real that an integer column leaves a real.
+    LeastInteger,
+    Any,
+}
+
 pub(super) struct Source {
     pub shape: Shape,
     pub image: Image,
@@ -192,14 +201,15 @@ impl Source {
         self.key_names().map(|name| format!("{row}.{name}")).chain(self.logged_rowid(row)).collect()
     }
 
-    /// Whether two keys that SQLite holds equal are always the same bytes.
-    pub(super) fn key_is_exact(&self) -> bool {
-        self.shape.key.iter().all(|part| self.is_exact(part))
-    }
-
-    fn is_exact(&self, part: &introspect::Part) -> bool {
-        part.collation.eq_ignore_ascii_case("BINARY")
-            && self.shape.columns[part.column].affinity != Affinity::Blob
+    pub(super) fn aliases(&self, part: &introspect::Part) -> Aliases {
+        // A struct's key is never a real in an integer column.
+        let is_typed = self.shape.key_is_rowid || self.layout().version > 0;
+        match self.shape.columns[part.column].affinity {
+            _ if !part.collation.eq_ignore_ascii_case("BINARY") => Aliases::Any,
+            Affinity::Blob => Aliases::Any,
+            Affinity::Integer | Affinity::Numeric if !is_typed => Aliases::LeastInteger,
+            _ => Aliases::None,
+        }
     }
 
     /// Conditions under which `_row` has exactly this key. `is` is `=`, or `IS` to match `NULL` too.
@@ -213,12 +223,15 @@ impl Source {
             // The key's own collation comes first, so that its index is used.
             let collation =
                 if side == Side::Reader && part.is_foreign() { "BINARY" } else { &part.collation };
-            let indexed = format!("_row.{name} {is} {value} COLLATE {}", quote(collation));
-            if self.is_exact(part) {
-                return indexed;
+            let collation = quote(collation);
+            if self.aliases(part) == Aliases::None {
+                return format!("_row.{name} {is} {value} COLLATE {collation}");
             }
+            // After `=`, SQLite would put the value in the column's place, inside `typeof` too.
+            let not_null = if is == "=" { format!(" AND {value} IS NOT NULL") } else { String::new() };
             format!(
-                "{indexed} AND _row.{name} {is} {value} COLLATE BINARY AND typeof(_row.{name}) = typeof({value})"
+                "_row.{name} IS {value} COLLATE {collation} AND _row.{name} IS {value} COLLATE BINARY \
+                 AND typeof(_row.{name}) = typeof({value}){not_null}"
             )
         };
         parts.map(same).collect()

@@ -8,12 +8,12 @@
 //! about to collide with, and the reader settles whether it went.
 
 use rusqlite::Connection;
-use schema_core::Result;
+use schema_core::{Affinity, Result};
 
 use super::expression::{self, Expression};
 use super::introspect::Unique;
 use super::outbox::{Kind, WIDTH};
-use super::source::{Side, Source};
+use super::source::{Aliases, Side, Source};
 use crate::sql::{Queries, join, quote};
 
 const PREFIX: &str = "_cdc_";
@@ -118,7 +118,9 @@ impl Triggers<'_> {
         };
         let mut collisions = Vec::new();
         collisions.extend(self.rowid_collision().filter(|_| !rowid_is_identity));
-        collisions.extend(self.key_collision().filter(|_| !source.key_is_exact()));
+        collisions.extend(
+            self.key_collision().zip(self.may_have_alias()).map(|(same, may)| format!("{may} AND {same}")),
+        );
         self.trigger("before_insert", "BEFORE INSERT", &self.notes(collisions, &is_overwritten))
     }
 
@@ -157,20 +159,39 @@ impl Triggers<'_> {
         })
     }
 
+    /// A condition under which the new key may equal one of other bytes, unless it never can.
+    fn may_have_alias(&self) -> Option<String> {
+        let mut tests = Vec::new();
+        for part in &self.source.shape.key {
+            match self.source.aliases(part) {
+                Aliases::None => {}
+                Aliases::LeastInteger => {
+                    tests.push(format!("{} = {}", self.new_value(part.column), i64::MIN));
+                }
+                Aliases::Any => return Some("1".into()),
+            }
+        }
+        (!tests.is_empty()).then(|| format!("({})", tests.join(" OR ")))
+    }
+
     fn rowid_collision(&self) -> Option<String> {
         self.source.rowid().map(|_| self.is_row("NEW"))
     }
 
     fn key_collision(&self) -> Option<String> {
         let shape = &self.source.shape;
-        let same = join(&shape.key, " AND ", |part| self.same_column(part.column, &part.collation));
+        // Not `=`, for the reason in `Source::has_key`.
+        let same = join(&shape.key, " AND ", |part| {
+            let same = self.same_column(part.column, "IS", &part.collation);
+            format!("{same} AND {} IS NOT NULL", self.new_value(part.column))
+        });
         (!shape.key_is_rowid && !same.is_empty()).then_some(same)
     }
 
     fn index_collision(&self, unique: &Unique) -> String {
         let (terms, condition) = self.parse(unique);
         let same = unique.terms.iter().enumerate().filter_map(|(at, (column, collation))| match column {
-            Some(column) => Some(self.same_column(*column, collation)),
+            Some(column) => Some(self.same_column(*column, "=", collation)),
             None => terms.get(at).map(|term| {
                 format!(
                     "{} = {} COLLATE {}",
@@ -187,9 +208,9 @@ impl Triggers<'_> {
         unique.sql.as_ref().map(|sql| expression::of_index(sql, &self.source.shape)).unwrap_or_default()
     }
 
-    fn same_column(&self, column: usize, collation: &str) -> String {
+    fn same_column(&self, column: usize, is: &str, collation: &str) -> String {
         format!(
-            "_row.{} = {} COLLATE {}",
+            "_row.{} {is} {} COLLATE {}",
             quote(&self.source.shape.columns[column].name),
             self.new_value(column),
             quote(collation)
@@ -212,10 +233,29 @@ impl Triggers<'_> {
         let read = (0..self.source.shape.columns.len()).filter(|at| {
             term.columns.contains(at) || condition.is_some_and(|condition| condition.columns.contains(at))
         });
-        let row = join(read, "", |at| {
-            format!(", {} AS {}", self.new_value(at), quote(&self.source.shape.columns[at].name))
-        });
+        let (columns, read): (_, Vec<_>) = (&self.source.shape.columns, read.collect());
         let guard = condition.map_or("1", |condition| &condition.sql);
-        format!("(SELECT CASE WHEN {guard} THEN {} END FROM (SELECT 1{row}))", term.sql)
+        let over = |value: &dyn Fn(usize) -> String| {
+            let row = join(&read, "", |at| format!(", {} AS {}", value(*at), quote(&columns[*at].name)));
+            format!("(SELECT CASE WHEN {guard} THEN {} END FROM (SELECT 1{row}))", term.sql)
+        };
+        // `NEW` has no affinity, which comparisons depend on. A cast gives it one, but must not change the value.
+        let class = |at: usize| match columns[at].affinity {
+            Affinity::Blob => None,
+            Affinity::Text => Some(("TEXT", "'blob'")),
+            _ => Some(("NUMERIC", "'blob', 'text'")),
+        };
+        let changed = read
+            .iter()
+            .filter_map(|at| Some(format!("typeof({}) IN ({})", self.new_value(*at), class(*at)?.1)));
+        let (changed, plain) = (join(changed, " OR ", |test| test), over(&|at| self.new_value(at)));
+        if changed.is_empty() {
+            return plain;
+        }
+        let cast = over(&|at| match class(at) {
+            Some((class, _)) => format!("CAST({} AS {class})", self.new_value(at)),
+            None => self.new_value(at),
+        });
+        format!("(CASE WHEN {changed} THEN {plain} ELSE {cast} END)")
     }
 }

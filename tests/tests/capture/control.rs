@@ -35,6 +35,22 @@ fn enabling_again_and_idle_reading_write_nothing() {
     assert!(fs::read(&app.path).unwrap() == bytes);
 }
 
+/// The wait is a day long, so this hangs if it fails.
+#[test]
+fn waiting_ends_when_there_is_something_to_read() {
+    let mut app = app(&format!("PRAGMA journal_mode = WAL; {TABLE}"));
+    let mut mirror = app.capture();
+    let mut next = || {
+        let position = mirror.feed.bookmark().position();
+        mirror.feed.log().wait(position, Duration::from_hours(24)).unwrap();
+        show(&mirror.read(1))
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| app.run("INSERT INTO t VALUES (1, 1, 1), (2, 2, 2)"));
+        assert_eq!([next(), next()], [["c t (1, 1, 1)"], ["c t (2, 2, 2)"]]);
+    });
+}
+
 #[test]
 fn a_failed_enable_leaves_nothing() {
     let mut app =
@@ -145,7 +161,9 @@ fn a_bad_file_gets_its_cause_and_is_left_alone() {
         (Some(read_only), "read-only"),
     ] {
         let path = app.path.with_file_name(cause.len().to_string());
-        bytes.iter().for_each(|bytes| fs::write(&path, bytes).unwrap());
+        if let Some(bytes) = &bytes {
+            fs::write(&path, bytes).unwrap();
+        }
         let results = [
             capture::enable(&path, &Selection::default()).map(drop),
             capture::disable(&path),

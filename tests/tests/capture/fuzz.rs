@@ -1,4 +1,7 @@
 //! Random schemas and statements, run on a captured file and on a twin without capture.
+//!
+//! SQLite itself runs some statements differently once a table has any trigger; `docs/capture.md` lists how. So when
+//! the twins part, the history is run again on a file whose triggers do nothing, and that must match the captured one.
 
 use std::path::PathBuf;
 
@@ -11,36 +14,92 @@ use schema_tests::workload::Workload;
 
 use crate::app::Mirror;
 
+/// SQL that makes triggers with the names and events of ours. Calling a function makes SQLite undo a failed
+/// statement whole, where it otherwise may not.
+const INERT_TRIGGERS: &str = "SELECT substr(sql, 1, instr(sql, ' BEGIN' || char(10))) || 'BEGIN INSERT INTO _inert VALUES (julianday()); END;'
+                              FROM sqlite_master WHERE type = 'trigger' AND name GLOB '_cdc_*'";
+const DROP_TRIGGERS: &str =
+    "SELECT 'DROP TRIGGER ' || name || ';' FROM sqlite_master WHERE type = 'trigger' AND name GLOB '_cdc_*'";
+
+enum Step {
+    Statement { sql: String, succeeded: bool },
+    Triggers(String),
+}
+
 struct Twins<'w> {
     writer: &'w mut Foreign,
     captured: PathBuf,
-    bare: PathBuf,
-    history: Vec<String>,
-    succeeded: usize,
+    twin: PathBuf,
+    /// Whether the twin has triggers that do nothing.
+    is_inert: bool,
+    schema_version: String,
+    history: Vec<Step>,
 }
 
 impl Twins<'_> {
     fn run(&mut self, statements: Vec<String>) -> Result<(), String> {
-        for sql in statements {
-            let observed = format!("{sql}; SELECT 1");
-            let [captured, bare] =
-                [&self.captured, &self.bare].map(|path| self.writer.try_run(path, &observed));
-            self.history.push(format!("{sql}; -- {bare:?}"));
-            self.succeeded += usize::from(bare.is_ok());
-            if captured.is_ok() != bare.is_ok() {
-                return Err(format!("with capture, the last statement gives {captured:?}"));
+        let version = self.writer.run(&self.captured, "PRAGMA schema_version");
+        if std::mem::replace(&mut self.schema_version, version) != self.schema_version {
+            let triggers = self.writer.run(&self.captured, INERT_TRIGGERS);
+            self.record(Step::Triggers(triggers))?;
+        }
+        statements.into_iter().try_for_each(|sql| {
+            let succeeded = self.writer.try_run(&self.captured, &sql).is_ok();
+            self.record(Step::Statement { sql, succeeded })
+        })
+    }
+
+    fn record(&mut self, step: Step) -> Result<(), String> {
+        self.history.push(step);
+        self.repeat(self.history.len() - 1).or_else(|difference| self.try_inert(difference))
+    }
+
+    /// Takes a step of the history on the twin.
+    fn repeat(&mut self, at: usize) -> Result<(), String> {
+        match &self.history[at] {
+            Step::Statement { sql, succeeded } => match self.writer.try_run(&self.twin, sql) {
+                result if result.is_ok() == *succeeded => {}
+                result => return Err(format!("only the twin gives {result:?} for {sql}")),
+            },
+            Step::Triggers(triggers) if self.is_inert => {
+                let drops = self.writer.run(&self.twin, DROP_TRIGGERS);
+                self.writer
+                    .run(&self.twin, &format!("CREATE TABLE IF NOT EXISTS _inert (v); {drops} {triggers}"));
             }
+            Step::Triggers(_) => {}
         }
         Ok(())
     }
 
-    fn compare(&self, mirror: &mut Mirror, limit: usize) -> Result<(), String> {
+    fn try_inert(&mut self, difference: String) -> Result<(), String> {
+        if std::mem::replace(&mut self.is_inert, true) {
+            return Err(difference);
+        }
+        self.writer.close(&self.twin);
+        self.twin.set_file_name("inert.db");
+        (0..self.history.len()).try_for_each(|at| self.repeat(at))
+    }
+
+    fn compare(&mut self, mirror: &mut Mirror, limit: usize) -> Result<(), String> {
         mirror.drain(limit);
         mirror.difference().map_or(Ok(()), Err)?;
-        let differs = |layout: &&_| read_table(&self.captured, layout) != read_table(&self.bare, layout);
-        let tables = mirror.feed.log().tables().unwrap();
-        let differing = tables.iter().map(|layout| &**layout).find(differs);
-        differing.map_or(Ok(()), |layout| Err(format!("`{}` differs from its twin", layout.table)))
+        for layout in mirror.feed.log().tables().unwrap() {
+            let rows = read_table(&self.captured, &layout);
+            loop {
+                let twin = read_table(&self.twin, &layout);
+                let Some(row) = rows.keys().chain(twin.keys()).find(|row| rows.get(row) != twin.get(row))
+                else {
+                    break;
+                };
+                self.try_inert(format!(
+                    "`{}` has {:?}; its twin {:?}",
+                    layout.table,
+                    rows.get(row),
+                    twin.get(row)
+                ))?;
+            }
+        }
+        Ok(())
     }
 
     fn play(&mut self, seed: u64) -> Result<(), String> {
@@ -50,7 +109,6 @@ impl Twins<'_> {
         let report =
             capture::enable(&self.captured, &Selection::default()).map_err(|error| error.to_string())?;
         assert_eq!(report.skipped, [""; 0]);
-        self.history.push("-- enable".into());
         // One reader keeps up, one dawdles, one reads only at the end.
         let [mut eager, mut slow, mut late] = [(); 3].map(|()| Mirror::open(&self.captured));
         late.drain(100);
@@ -78,26 +136,35 @@ impl Twins<'_> {
     }
 }
 
+/// `SCHEMA_SEED` runs one seed, and shows its statements if it fails.
 fn fuzz(mut writer: Foreign, first_seed: u64) {
     let count = if std::env::var_os("SCHEMA_LONG").is_some() { 600 } else { 30 };
     let chosen = std::env::var("SCHEMA_SEED").ok().map(|seed| seed.parse().unwrap());
-    let (version, mut failures, mut succeeded, mut ran) = (writer.version(), Vec::new(), 0, 0);
+    let (mut failures, mut succeeded, mut inert) = (Vec::new(), 0, 0);
     for seed in chosen.map_or(first_seed..first_seed + count, |seed| seed..seed + 1) {
         let folder = tempfile::tempdir().unwrap();
-        let [captured, bare] = ["captured.db", "bare.db"].map(|name| folder.path().join(name));
-        let mut twins = Twins { writer: &mut writer, captured, bare, history: Vec::new(), succeeded: 0 };
-        if let Err(failure) = twins.play(seed) {
-            if chosen.is_some() {
-                println!("{}", twins.history.join("\n"));
+        let [captured, twin] = ["captured.db", "bare.db"].map(|name| folder.path().join(name));
+        let (schema_version, history) = Default::default();
+        let mut twins =
+            Twins { writer: &mut writer, captured, twin, is_inert: false, schema_version, history };
+        failures.extend(twins.play(seed).err().map(|failure| format!("SCHEMA_SEED={seed}: {failure}")));
+        inert += u64::from(twins.is_inert);
+        for step in &twins.history {
+            match step {
+                Step::Statement { sql, succeeded } if chosen.is_some() => {
+                    println!("{sql}; -- succeeded: {succeeded}");
+                }
+                Step::Statement { succeeded: true, .. } => succeeded += 1,
+                _ => {}
             }
-            failures.push(format!("SCHEMA_SEED={seed}: {failure}\n    {}", twins.history.last().unwrap()));
         }
-        (succeeded, ran) = (succeeded + twins.succeeded, ran + twins.history.len());
         twins.writer.close(&twins.captured);
-        twins.writer.close(&twins.bare);
+        twins.writer.close(&twins.twin);
     }
-    assert!(failures.is_empty(), "on SQLite {version}:\n{}", failures.join("\n"));
-    assert!(chosen.is_some() || succeeded * 2 > ran, "only {succeeded} of {ran} statements succeeded");
+    assert!(failures.is_empty(), "on SQLite {}:\n{}", writer.version(), failures.join("\n"));
+    assert!(chosen.is_some() || succeeded > 70 * count, "only {succeeded} statements succeeded");
+    assert!(chosen.is_some() || inert * 4 < count, "{inert} seeds parted from their bare twin");
+    println!("{count} seeds, {succeeded} statements succeeded, {inert} seeds needed the inert twin");
 }
 
 #[test]

@@ -44,7 +44,8 @@ fn a_reader_heals_any_change_of_schema() {
             for mirror in &mut mirrors {
                 assert!(show(&mirror.check(1)).contains(&"end".into()), "{change}");
             }
-            app.run("INSERT INTO t (id, u) VALUES (9, 9)");
+            // The connection that dropped the outbox sees it again only after a statement that compiles.
+            app.run("SELECT * FROM t; INSERT INTO t (id, u) VALUES (9, 9)");
             assert_eq!(mirrors[0].check(10).len(), 1, "{change}");
             writer = app.writer;
         }

@@ -176,11 +176,14 @@ fn wide_notes_survive_a_dropped_index_and_a_random_default() {
     let padding = (0..40).map(|at| format!("p{at}")).collect::<Vec<_>>().join(", ");
     let mut app = app(&format!(
         "CREATE TABLE t (u, r NOT NULL DEFAULT (random() & 1), {padding}, id INTEGER PRIMARY KEY);
-         CREATE UNIQUE INDEX i ON t (u, r); INSERT INTO t (u, r) VALUES (1, 0), (1, 1)"
+         CREATE UNIQUE INDEX i ON t (u, r); INSERT INTO t (u, r) VALUES (1, 0)"
     ));
     let mut mirror = app.capture();
-    app.run(&"INSERT OR IGNORE INTO t (u, r) VALUES (1, NULL);".repeat(50));
-    mirror.check(1);
+    for _ in 0..50 {
+        app.run("INSERT OR IGNORE INTO t (u, r) VALUES (1, NULL)");
+        assert_eq!(mirror.check(1), []);
+        assert_eq!(mirror.feed.log().head().unwrap(), mirror.feed.bookmark().anchor());
+    }
     app.run(&format!("DROP INDEX i; {}", "INSERT INTO t (u, r) VALUES (1, 0);".repeat(4)));
     mirror.check(1);
 }

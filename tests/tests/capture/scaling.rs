@@ -43,21 +43,46 @@ fn schema(rows: u32) -> String {
 }
 
 #[test]
+fn a_write_finds_its_row_by_index_under_every_kind_of_key() {
+    for key in ["k INT", "k TEXT", "k", "k TEXT COLLATE NOCASE"] {
+        for end in ["", "WITHOUT ROWID"] {
+            let [small, large] = [50, 500].map(|rows| {
+                let table = format!("CREATE TABLE w ({key}, j INT, u UNIQUE, PRIMARY KEY (k, j)) {end}");
+                let app = app(&format!("{}; {table}; INSERT INTO w SELECT i, 0, i FROM n", schema(rows)));
+                app.enable(&["w"], &[]).unwrap();
+                let connection = Connection::open(&app.path).unwrap();
+                [
+                    "REPLACE INTO w VALUES (1, 0, 2)",
+                    "UPDATE w SET k = 0 WHERE u = 3",
+                    "DELETE FROM w WHERE u = 4",
+                ]
+                .map(|write| steps(&connection, write))
+            });
+            assert_eq!(small, large, "{key} {end}");
+        }
+    }
+}
+
+fn steps(connection: &Connection, write: &str) -> u64 {
+    let mut write = connection.prepare(write).unwrap();
+    write.execute([]).unwrap();
+    write.get_status(StatementStatus::VmStep).try_into().unwrap()
+}
+
+#[test]
 fn reading_and_writing_are_linear() {
     for load in LOADS {
         let [small, large] = [250, 1000].map(|rows| {
             let mut app = app(&schema(rows));
             let mut mirror = app.capture();
-            let connection = Connection::open(&app.path).unwrap();
-            let mut write = connection.prepare(load).unwrap();
-            write.execute([]).unwrap();
+            let steps = steps(&Connection::open(&app.path).unwrap(), load);
             // A row that is absent makes the reader look ahead.
             app.run("DELETE FROM t WHERE id % 2");
             let before = ALLOCATIONS.get();
             mirror.drain(5);
             let allocations = ALLOCATIONS.get() - before;
             assert_eq!(mirror.difference(), None);
-            [allocations, write.get_status(StatementStatus::VmStep).try_into().unwrap()]
+            [allocations, steps]
         });
         assert!((0..2).all(|at| large[at] < 5 * small[at]), "{load}: {small:?} grew to {large:?}");
     }

@@ -165,3 +165,20 @@ fn an_attached_file_logs_in_its_own_outbox() {
         assert_eq!(show(&mirror.check(10)), ["c t (1, 1, 1)"]);
     }
 }
+
+#[test]
+fn the_documented_statements_fail_until_the_documented_step() {
+    for mut app in apps(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, v); CREATE UNIQUE INDEX i ON t (json_extract(v, '$.k'))",
+    ) {
+        let mut mirror = app.capture();
+        app.run("INSERT INTO t VALUES (1, '{}'); DROP INDEX i");
+        assert!(app.try_run("INSERT INTO t VALUES (2, 'oops')").unwrap_err().contains("JSON"));
+        mirror.check(10);
+        app.run("INSERT INTO t VALUES (2, 'oops'); DROP TABLE _cdc_log");
+        assert!(app.try_run("DELETE FROM t").unwrap_err().contains("_cdc_log"));
+        mirror.check(10);
+        app.run("SELECT * FROM t; DELETE FROM t");
+        assert_eq!(mirror.check(10).len(), 2);
+    }
+}
