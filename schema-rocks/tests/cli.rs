@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use schema_core::Durability;
 use schema_core::prelude::*;
-use schema_rocks::{Options, RocksStore, Tuning};
+use schema_rocks::{Options, RocksStore};
 use tempfile::TempDir;
 
 #[derive(Schema)]
@@ -242,8 +242,7 @@ fn is_quiet_on_a_closed_pipe_and_keeps_its_verdict() {
 #[test]
 fn works_beside_a_live_writer() {
     let (folder, done) = (store(), AtomicBool::new(false));
-    let flushes_often = Tuning::default().table::<User>(|options| options.set_write_buffer_size(64 << 10));
-    let options = Options::default().durability(Durability::Buffered).tuning(flushes_often);
+    let options = Options::default().durability(Durability::Buffered);
     let db = RocksStore::<App>::open_with(&folder, &options).unwrap();
     db.put(&UserRef { id: 4, email: "d", level: 0 }).unwrap();
     let runs = std::thread::scope(|scope| {
@@ -256,11 +255,18 @@ fn works_beside_a_live_writer() {
                 std::thread::sleep(std::time::Duration::from_micros(200));
             }
         });
-        let runs: Vec<_> = (0..10).map(|_| (run(&folder, "check"), run(&folder, "get users 4"))).collect();
+        let while_files_move = |line| {
+            let compaction = scope.spawn(|| db.compact().unwrap());
+            let result = run(&folder, line);
+            compaction.join().map(|()| result)
+        };
+        let runs: Vec<_> =
+            (0..8).map(|_| (while_files_move("check"), while_files_move("get users 4"))).collect();
         done.store(true, Ordering::Relaxed);
         runs
     });
     for (checked, got) in runs {
+        let (checked, got) = (checked.unwrap(), got.unwrap());
         assert_eq!(checked.0, 0, "{checked:?}");
         assert_eq!(got.1, "{\"id\":4,\"email\":\"d\",\"level\":0}\n", "{got:?}");
     }

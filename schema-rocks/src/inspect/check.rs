@@ -21,9 +21,9 @@ impl Inspected<'_> {
                 continue;
             }
             for (index, entry) in self.entries(key, value)?.iter().enumerate() {
-                if self.lists(&moment, index, entry, key)? {
+                if moment.with_value(stored.indexes[index], entry, |owner| Ok(owner == key))? == Some(true) {
                     listed[index] += 1;
-                } else if self.is_missing(&self.engine.snapshot()?, index, key)? {
+                } else {
                     report(self.fault(index, "has no entry for", key));
                 }
             }
@@ -35,10 +35,7 @@ impl Inspected<'_> {
             }
             let mut entries = moment.sweep(family, (Vec::new(), None));
             while let Some((entry, key)) = entries.next()? {
-                // A view caught up while a writer flushed may be uneven, so a second one must agree.
-                if self.is_stray(&moment, index, entry, key)?
-                    && self.is_stray(&self.engine.snapshot()?, index, entry, key)?
-                {
+                if self.is_stray(&moment, index, entry, key)? {
                     report(self.fault(index, "has a stray entry for", key));
                 }
             }
@@ -52,25 +49,15 @@ impl Inspected<'_> {
         Ok(entries.into_iter().map(|entry| entry.key.to_vec()).collect())
     }
 
-    /// The entry that the row with `key` should have, if there is such a row.
-    fn entry_of(self, moment: &Moment<'_>, index: usize, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        moment.with_value(self.stored().rows, key, |value| Ok(self.entries(key, value)?.swap_remove(index)))
-    }
-
-    fn lists(self, moment: &Moment<'_>, index: usize, entry: &[u8], key: &[u8]) -> Result<bool> {
-        Ok(moment.with_value(self.stored().indexes[index], entry, |owner| Ok(owner == key))? == Some(true))
-    }
-
-    fn is_missing(self, moment: &Moment<'_>, index: usize, key: &[u8]) -> Result<bool> {
-        let Some(entry) = self.entry_of(moment, index, key)? else { return Ok(false) };
-        Ok(!self.lists(moment, index, &entry, key)?)
-    }
-
     fn is_stray(self, moment: &Moment<'_>, index: usize, entry: &[u8], key: &[u8]) -> Result<bool> {
-        match self.entry_of(moment, index, key) {
+        match moment.with_value(
+            self.stored().rows,
+            key,
+            |value| Ok(self.entries(key, value)?[index] == entry),
+        ) {
             // The row was reported already, and cannot say which entry is its own.
             Err(Error::Corrupt { .. }) => Ok(false),
-            expected => Ok(expected?.as_deref() != Some(entry) && self.lists(moment, index, entry, key)?),
+            is_own => Ok(is_own? != Some(true)),
         }
     }
 
