@@ -111,7 +111,7 @@ impl Diff {
             }
             (Shape::Struct(old), Shape::Struct(new)) => self.members(&format!("{name}."), old, new, None),
             (Shape::Enum(before), Shape::Enum(now)) if starts_with(now, before) => {
-                self.variants(name, before, now)
+                self.variants(name, before, now);
             }
             _ if old == new => {}
             _ => self.breaks(format!("field `{name}` was {old}, is now {new}")),

@@ -1,7 +1,7 @@
 //! Whether every row decodes and every index agrees, holding one row at a time.
 
+use schema_core::Result;
 use schema_core::backend::Engine;
-use schema_core::{Error, Result};
 
 use super::Inspected;
 use crate::families::Family;
@@ -46,19 +46,16 @@ impl Inspected<'_> {
     fn entries(self, key: &[u8], value: &[u8]) -> Result<Vec<Vec<u8>>> {
         let entries = self.stored().index_entries(key, value);
         let entries = entries.map_err(|error| self.stored().corrupt(key, error))?;
-        Ok(entries.into_iter().map(|entry| entry.key.to_vec()).collect())
+        Ok(entries.into_iter().map(|entry| entry.key).collect())
     }
 
     fn is_stray(self, moment: &Moment<'_>, index: usize, entry: &[u8], key: &[u8]) -> Result<bool> {
-        match moment.with_value(
-            self.stored().rows,
-            key,
-            |value| Ok(self.entries(key, value)?[index] == entry),
-        ) {
-            // The row was reported already, and cannot say which entry is its own.
-            Err(Error::Corrupt { .. }) => Ok(false),
-            is_own => Ok(is_own? != Some(true)),
-        }
+        // A corrupt row was reported already, and cannot say which entry is its own.
+        let is_own = |value: &[u8]| {
+            Ok(self.to_json(key, value, &mut Vec::new()).is_err()
+                || self.entries(key, value)?[index] == entry)
+        };
+        Ok(moment.with_value(self.stored().rows, key, is_own)? != Some(true))
     }
 
     fn fault(self, index: usize, what: &str, key: &[u8]) -> String {

@@ -1,5 +1,7 @@
 //! Defaults that SQL has trouble spelling.
 
+#![allow(clippy::option_option, reason = "one of the awkward kinds")]
+
 use std::collections::BTreeMap;
 
 use schema_cdc::Sqlite;
