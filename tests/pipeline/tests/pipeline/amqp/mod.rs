@@ -1,0 +1,3 @@
+//! The relay through a real RabbitMQ.
+
+mod flow;
