@@ -130,6 +130,8 @@ impl Capture {
                     .into(),
             ));
         }
+        // Asked before the write lock too: taking that would fail a migration that has no busy timeout.
+        control::refuse_if_migrating(&self.path)?;
         self.writing(|connection| {
             install::change_schema(connection, &[], || control::refuse_if_migrating(&self.path))
         })

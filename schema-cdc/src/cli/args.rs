@@ -50,12 +50,16 @@ pub enum Command {
     /// Print the changes in a file's log as JSON Lines, and follow it; consumes nothing
     Tail(Tail),
     /// Show a file's capture and backlog, a sink's nodes, or a broker's queues
+    #[command(after_help = AFTER_HELP)]
     Status(Status),
     /// Send a file's changes to a sink or a broker
+    #[command(after_help = AFTER_HELP)]
     Agent(Agent),
     /// Move changes from a broker into a sink
+    #[command(after_help = AFTER_HELP)]
     Consume(Consume),
     /// Compare a file with a sink, while both are in use
+    #[command(after_help = AFTER_HELP)]
     Verify(Verify),
     /// Have every agent send tables whole again
     Resnapshot {
@@ -80,6 +84,7 @@ pub enum Command {
     #[command(subcommand)]
     Schemas(Schemas),
     /// Erase a node's rows from a sink, or its mark from a broker
+    #[command(after_help = AFTER_HELP)]
     ForgetNode {
         /// The node
         name: String,

@@ -22,7 +22,7 @@ pub fn enable(db: &Path, tables: Vec<String>, exclude: Vec<String>, output: Outp
 
 /// The columns that are shipped, and what is not.
 pub fn describe(report: &Report) -> String {
-    let mut lines = vec![format!("capturing {} tables", report.tables.len())];
+    let mut lines = vec![format!("capturing {}", output::count(report.tables.len(), "table"))];
     for layout in &report.tables {
         let columns: Vec<_> = layout.columns.iter().map(|column| &column.name[..]).collect();
         lines.push(format!("  {}: {}", layout.table, columns.join(", ")));
@@ -38,11 +38,14 @@ pub fn disable(db: &Path, output: Output) -> Outcome {
 }
 
 pub fn tail(args: &Tail) -> Outcome {
+    const PAUSE: Duration = Duration::from_millis(250);
     // Only a changed schema makes it write, and then only if this user may.
     let mut log = Capture::open(&args.db).or_else(|_| Capture::open_read_only(&args.db))?;
     let start = if args.snapshot { Bookmark::fresh(&mut log)? } else { Bookmark::after(log.oldest()?) };
     let (mut feed, mut lines, control) =
         (Feed::new(log, start), Vec::new(), super::relay::stoppable(Control::forever())?);
+    // Under a steady stream of writes, `--once` would otherwise never end.
+    let goal = feed.log().head()?.position;
     while !control.is_stopped() {
         let events = match feed.read(4096) {
             Err(schema_core::Error::Busy(_)) if !args.once => Vec::new(),
@@ -54,12 +57,17 @@ pub fn tail(args: &Tail) -> Outcome {
                 write_envelope(change, Origin::default(), &mut lines);
             }
         }
-        if !output::write(&lines)? || (args.once && events.is_empty()) {
+        let is_done =
+            events.is_empty() || (feed.bookmark().position() > goal && !feed.bookmark().in_snapshot());
+        if !output::write(&lines)? || (args.once && is_done) {
             break;
         }
         if events.is_empty() {
             let position = feed.bookmark().position();
-            let _ = feed.log().wait(position, Duration::from_millis(250));
+            // The next read reports a lasting failure.
+            if feed.log().wait(position, PAUSE).is_err() {
+                std::thread::sleep(PAUSE);
+            }
         }
     }
     Ok(())
@@ -104,5 +112,9 @@ pub fn migrate(db: &Path, command: &[OsString], output: Output) -> Outcome<ExitC
     let status = status
         .map_err(|error| Failure::fatal(format_args!("cannot run `{}`: {error}", command[0].display())))?;
     output.show(&report, || describe(&report))?;
+    if !status.success() {
+        let name = command[0].display();
+        output.failure(&Failure::fatal(format_args!("`{name}` failed ({status}); capture is on again")));
+    }
     Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }

@@ -71,6 +71,12 @@ pub fn counter(unit: &str) -> ProgressBar {
     ProgressBar::new_spinner().with_style(style.expect("the template is fixed"))
 }
 
+/// `1 row`, `2 rows`.
+pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 /// Rows of cells, in aligned columns.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();

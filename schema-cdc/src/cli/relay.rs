@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::args::{self, Consume, Running};
 use super::monitor::{AgentFile, Monitor};
-use super::output::Output;
+use super::output::{Output, count};
 
 /// The first signal stops cleanly, and a second at once.
 pub fn stoppable(control: Control) -> Outcome<Control> {
@@ -22,23 +22,38 @@ pub fn stoppable(control: Control) -> Outcome<Control> {
     Ok(control)
 }
 
-/// Runs `work` with signals, the monitor and a closing line around it.
-fn supervise(
-    running: &Running,
-    output: Output,
-    also: impl Fn(&Health) + Send + Sync + 'static,
-    work: impl FnOnce(&Control) -> Outcome,
-) -> Outcome {
-    let monitor = Monitor::start(running)?;
-    let control = if running.once { Control::once(running.timeout) } else { Control::forever() };
-    let watching = monitor.clone();
-    let result = work(&stoppable(control.watched_by(move |health| {
-        watching.update(health);
-        also(health);
-    }))?);
-    let delivered = monitor.finish().delivered;
-    result?;
-    output.show(&json!({ "delivered": delivered }), || format!("delivered {delivered} changes"))
+/// The signals, the monitor and the closing line around a relay. It starts first, so that a port that is taken
+/// leaves no new sink behind.
+struct Supervisor {
+    control: Control,
+    monitor: Monitor,
+}
+
+impl Supervisor {
+    fn start(running: &Running) -> Outcome<Self> {
+        let control =
+            stoppable(if running.once { Control::once(running.timeout) } else { Control::forever() })?;
+        let monitor = Monitor::start(running)?;
+        let watching = monitor.clone();
+        Ok(Self { control: control.watched_by(move |health| watching.update(health)), monitor })
+    }
+
+    fn run(
+        self,
+        output: Output,
+        also: impl Fn(&Health) + Send + Sync + 'static,
+        work: impl FnOnce(&Control) -> Outcome,
+    ) -> Outcome {
+        let watching = self.monitor.clone();
+        let result = work(&self.control.watched_by(move |health| {
+            watching.update(health);
+            also(health);
+        }));
+        let delivered = self.monitor.finish().delivered;
+        result?;
+        output
+            .show(&json!({ "delivered": delivered }), || format!("delivered {}", count(delivered, "change")))
+    }
 }
 
 /// The file as an agent's log. It cannot be its own sink, whose tables would be captured in turn.
@@ -54,9 +69,13 @@ pub fn source(db: &Path, to: &Endpoint, read_only: bool) -> Outcome<Capture> {
 
 pub fn agent(args: &args::Agent, output: Output) -> Outcome {
     let to: Endpoint = args.to.parse()?;
-    let log = source(&args.db, &to, args.read_only)?;
     crate::relay::check_node(&args.node)?;
-    let destination = to.destination(args.running.schemas.as_deref())?;
+    let supervisor = Supervisor::start(&args.running)?;
+    let log = supervisor.control.retry(|| source(&args.db, &to, args.read_only))?;
+    let destination = supervisor.control.retry(|| to.destination(args.running.schemas.as_deref()))?;
+    if !args.running.once {
+        log::info!("sending {} as node `{}` to {to}", args.db.display(), args.node);
+    }
     let cursor = to.cursor_name(&args.node);
     let mut agent = Agent::new(log, &args.node, &cursor, destination)?
         .heartbeat(args.heartbeat)
@@ -69,8 +88,7 @@ pub fn agent(args: &args::Agent, output: Output) -> Outcome {
     }
     let file = (!args.read_only).then(|| AgentFile::start(&args.db, &cursor));
     let reporter = file.as_ref().map(AgentFile::reporter);
-    supervise(
-        &args.running,
+    supervisor.run(
         output,
         move |health| reporter.iter().for_each(|report| report(health)),
         |control| agent.run(control),
@@ -81,11 +99,13 @@ pub fn consume(args: &Consume, output: Output) -> Outcome {
     let (Endpoint::Amqp(broker), to) = (args.from.parse()?, args.to.parse::<Endpoint>()?) else {
         return Err(Failure::fatal("`--from` is a broker's URL, `amqp[s]://...`"));
     };
-    let mut consumer = broker.consumer(to.receiver(true, args.running.schemas.as_deref())?)?;
+    let supervisor = Supervisor::start(&args.running)?;
+    let receiver = supervisor.control.retry(|| to.receiver(true, args.running.schemas.as_deref()))?;
+    let mut consumer = broker.consumer(receiver)?;
     if args.bind_nodes {
         consumer = consumer.bind_nodes();
     }
-    supervise(&args.running, output, |_| {}, |control| consumer.run(control))
+    supervisor.run(output, |_| {}, |control| consumer.run(control))
 }
 
 pub fn forget_node(name: &str, at: &str, output: Output) -> Outcome {

@@ -9,7 +9,7 @@ use schema_core::changes::Log;
 use serde_json::json;
 
 use super::args::Verify;
-use super::output::{self, Output};
+use super::output::{self, Output, count};
 
 type Findings = Vec<(String, Finding)>;
 
@@ -61,9 +61,9 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
         "send them again with `--repair`"
     };
     Err(Failure::fatal(format_args!(
-        "{} of {} tables do not match the sink; {fix}",
+        "the sink does not match in {} of {}; {fix}",
         failed.len(),
-        findings.len()
+        count(findings.len(), "table")
     )))
 }
 
@@ -115,16 +115,19 @@ fn deliver(args: &Verify, against: &Endpoint, log: &mut Capture) -> Outcome {
 
 fn describe(finding: &Finding) -> String {
     match finding {
-        Finding::Equal { rows, checked } if *checked >= 1.0 => format!("equal, {rows} rows"),
+        Finding::Equal { rows, checked } if *checked >= 1.0 => format!("equal, {}", count(rows, "row")),
         Finding::Equal { rows, checked } => {
             format!(
-                "equal, {rows} rows; {:.1}% compared, the rest was being written",
-                (checked * 1000.0).floor() / 10.0
+                "no difference in {:.1}% of {}; the rest was being written",
+                (checked * 1000.0).floor() / 10.0,
+                count(rows, "row")
             )
         }
-        Finding::Different { rows, near } if near.is_empty() => format!("DIFFERENT in at least {rows} rows"),
+        Finding::Different { rows, near } if near.is_empty() => {
+            format!("DIFFERENT in at least {}", count(rows, "row"))
+        }
         Finding::Different { rows, near } => {
-            format!("DIFFERENT in at least {rows} rows; look first at {}", near.join(", "))
+            format!("DIFFERENT in at least {}; look first at {}", count(rows, "row"), near.join(", "))
         }
         Finding::Behind => "BEHIND: the sink has not been given all of this file's changes".into(),
     }

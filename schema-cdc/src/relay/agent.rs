@@ -137,7 +137,15 @@ impl<L: Log> Agent<L> {
                 self.feed.seek(mark.resume.clone());
                 self.mark = mark;
             }
-            _ => self.start_over()?,
+            Some(_) => {
+                log::warn!(
+                    "this log does not go on from what node `{}` has sent: one side was restored, the log was cut, \
+                     or another database used the name; its rows there will be replaced",
+                    self.node
+                );
+                self.start_over()?;
+            }
+            None => self.start_over()?,
         }
         if let Some(cursor) = &self.cursor {
             let (log, place) = (self.feed.log(), &self.mark.resume);

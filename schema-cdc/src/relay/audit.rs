@@ -38,8 +38,14 @@ impl Checksums {
     }
 
     pub(super) fn add(&mut self, change: &Change, offset: u64) {
+        self.place(change, offset);
+    }
+
+    /// Adds a row, and returns its bucket.
+    fn place(&mut self, change: &Change, offset: u64) -> usize {
         let bucket = self.bucket(change);
         self.sums[bucket] = self.sums[bucket].wrapping_add(row_hash(change)).wrapping_add(offset);
+        bucket
     }
 
     pub(super) fn sparse(&self) -> Vec<(u16, u64)> {
@@ -54,6 +60,8 @@ pub(super) struct Round {
     checksums: Checksums,
     /// The position of each bucket's last change.
     touched: Vec<u64>,
+    /// How many of the source's rows each bucket has.
+    pub sizes: Vec<u64>,
     /// The log has been followed from the first of these to the second; `None` once it was lost.
     followed: Option<(u64, Anchor)>,
     /// The log's head before the table was read.
@@ -94,6 +102,7 @@ impl Round {
             table: table.to_owned(),
             checksums: Checksums::new(seed),
             touched: vec![0; BUCKETS],
+            sizes: vec![0; BUCKETS],
             followed: Some((oldest.position, oldest)),
             began_at: log.head()?.position,
             resume: None,
@@ -148,11 +157,9 @@ impl Round {
                 .chunk(&self.table, self.resume.as_ref(), CHUNK_ROWS)?
                 .map_or((Vec::new(), None), |chunk| (chunk.rows, chunk.next));
             for row in &rows {
-                self.checksums.add(row, 0);
-                if self.keys.len() < 5
-                    && !self.suspects.is_empty()
-                    && self.suspects.contains(&self.checksums.bucket(row))
-                {
+                let bucket = self.checksums.place(row, 0);
+                self.sizes[bucket] += 1;
+                if self.keys.len() < 5 && self.suspects.contains(&bucket) {
                     self.keys.push(
                         row.rowid.map_or_else(|| Cell::show_all(row.key()), |rowid| format!("rowid {rowid}")),
                     );

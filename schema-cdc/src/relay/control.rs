@@ -61,6 +61,17 @@ impl Control {
         self.stop.load(Ordering::Relaxed)
     }
 
+    /// Calls `attempt` until it succeeds, pausing and giving up as a relay does. It serves for opening files.
+    pub fn retry<T>(&self, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+        let mut run = Run::new(self);
+        loop {
+            match attempt() {
+                Err(failure) if !self.is_stopped() => run.failed(failure, std::thread::sleep)?,
+                outcome => return outcome,
+            }
+        }
+    }
+
     pub(super) fn is_once(&self) -> bool {
         self.patience.is_some()
     }

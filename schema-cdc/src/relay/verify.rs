@@ -18,7 +18,7 @@ pub enum Finding {
     Equal {
         /// The rows at the source.
         rows: u64,
-        /// The share of keys compared. It is below 1 only while the table is being written.
+        /// The share of rows compared. It is below 1 only while the table is being written.
         checked: f64,
     },
     /// Rows differ, are missing or are too many.
@@ -69,20 +69,18 @@ pub fn verify(
                 if rows > 0 {
                     return Ok(Finding::Different { rows, near: keys });
                 }
+                // A suspect that was written meanwhile has not been cleared.
+                suspects = &(&suspects & &unchecked) | &differing;
                 let left = unproven
                     .take()
                     .map_or_else(|| &unchecked | &differing, |left| &(&left & &unchecked) | &differing);
                 live_rounds += usize::from(moved.is_some_and(|(last, _)| last != position));
                 if left.is_empty()
-                    || (live_rounds >= LIVE_ROUNDS && differing.is_empty() && left.len() < BUCKETS)
+                    || (live_rounds >= LIVE_ROUNDS && suspects.is_empty() && left.len() < BUCKETS)
                 {
-                    #[allow(clippy::cast_precision_loss, reason = "both are small")]
-                    return Ok(Finding::Equal {
-                        rows: round.rows,
-                        checked: 1.0 - left.len() as f64 / BUCKETS as f64,
-                    });
+                    return Ok(Finding::Equal { rows: round.rows, checked: share_checked(&round, &left) });
                 }
-                (suspects, unproven) = (differing, Some(left));
+                unproven = Some(left);
                 position
             }
         };
@@ -96,6 +94,14 @@ pub fn verify(
         }
         std::thread::sleep(PAUSE);
     }
+}
+
+/// An empty bucket that was passed over counts as one row, which the sink may still have.
+#[allow(clippy::cast_precision_loss, reason = "a share need not be exact")]
+fn share_checked(round: &Round, left: &BTreeSet<usize>) -> f64 {
+    let checked = round.rows - left.iter().map(|bucket| round.sizes[*bucket]).sum::<u64>();
+    let passed_over: u64 = left.iter().map(|bucket| round.sizes[*bucket].max(1)).sum();
+    if passed_over == 0 { 1.0 } else { checked as f64 / (checked + passed_over) as f64 }
 }
 
 fn finish(

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use file_id::FileId;
 use rusqlite::Connection;
 use schema_core::backend::check_format;
 
@@ -19,6 +20,7 @@ pub struct FileRecords {
     /// Whether writes wait for a commit of the SQLite sink, whose file this is.
     pub(super) is_batched: bool,
     path: PathBuf,
+    file: FileId,
     claims: HashMap<String, File>,
 }
 
@@ -31,15 +33,18 @@ impl FileRecords {
     /// Without `create`, a file that no sink has written is refused.
     pub(super) fn open_as(path: &Path, create: bool) -> Outcome<Self> {
         let connection = sql::connect(path, if create { Mode::Create } else { Mode::Write }, BUSY_TIMEOUT)?;
+        if create && connection.is_readonly(rusqlite::MAIN_DB)? {
+            return Err(Failure::fatal(format_args!(
+                "{} is read-only for this user; give the user write access to it and its folder",
+                path.display()
+            )));
+        }
         if !connection.has("_sink_records")? {
             if !create {
                 return Err(Failure::fatal(format_args!(
                     "{} is not a sink: no agent or consumer has written to it",
                     path.display()
                 )));
-            }
-            if connection.is_readonly(rusqlite::MAIN_DB)? {
-                return Err(Failure::fatal(format_args!("{} is read-only for this user", path.display())));
             }
             connection.first::<String>("PRAGMA journal_mode = WAL", [])?;
             connection.writing(|| {
@@ -51,17 +56,32 @@ impl FileRecords {
         }
         connection.script("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
         let path = fs::canonicalize(path).map_err(Failure::fatal)?;
-        let mut records = Self { connection, is_batched: false, path, claims: HashMap::new() };
+        let file = file_id::get_file_id(&path).map_err(Failure::fatal)?;
+        let mut records = Self { connection, is_batched: false, path, file, claims: HashMap::new() };
         check_format("the sink", records.get("format")?.unwrap_or_default(), FORMAT_VERSION)?;
         Ok(records)
     }
 
     /// Runs `work`, first opening the batch's transaction if there is to be one. A failure rolls all of it back.
     pub(super) fn write<T>(&self, work: impl FnOnce(&Connection) -> Outcome<T>) -> Outcome<T> {
+        if self.connection.is_autocommit() {
+            self.check_still_there()?;
+        }
         if self.is_batched && self.connection.is_autocommit() {
             self.connection.run("BEGIN IMMEDIATE", []).map_err(|error| self.failed(error.into()))?;
         }
         work(&self.connection).map_err(|failure| self.failed(failure))
+    }
+
+    /// Writes to a file that has lost its name would succeed and be lost. Opening the new one is not safe
+    /// either, while other processes may share the old one's `-wal` and `-shm` with it.
+    fn check_still_there(&self) -> Outcome {
+        if file_id::get_file_id(&self.path).is_ok_and(|file| file == self.file) {
+            return Ok(());
+        }
+        let advice = "it was deleted or replaced while in use; stop whatever else has it open, remove the old \
+                      `-wal` and `-shm` files beside it, and start again";
+        Err(Failure::fatal(advice).at(self.path.display()))
     }
 
     pub(super) fn failed(&self, failure: Failure) -> Failure {

@@ -22,6 +22,9 @@ impl JsonlSink {
     pub fn open(path: impl AsRef<Path>, create: bool) -> Outcome<Self> {
         let path = path.as_ref();
         let refuse = |why: &dyn std::fmt::Display| Failure::fatal(why).at(path.display());
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(refuse(&"it is not a regular file; to print changes, use `schema-cdc tail`"));
+        }
         if create {
             let mut start = Vec::new();
             open(path)

@@ -5,8 +5,10 @@ pub mod json;
 mod jsonl;
 mod sqlite;
 
+use std::sync::Arc;
+
 use schema_core::Cell;
-use schema_core::changes::Change;
+use schema_core::changes::{Change, Layout};
 use serde::{Deserialize, Serialize};
 
 pub use files::FileRecords;
@@ -98,6 +100,12 @@ pub trait Records: Send {
 pub trait Sink: Send {
     /// Applies one node's changes, passing over those below their table's floor.
     fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>>;
+
+    /// Hears of a node's tables when a snapshot ends, so that those with no rows can exist too.
+    fn declare(&mut self, tables: &[Arc<Layout>]) -> Outcome {
+        let _ = tables;
+        Ok(())
+    }
 
     /// Raises the floor of a node's table, or with `None` of all its tables, for good. Rows and remembered
     /// deletes below the floor are erased.

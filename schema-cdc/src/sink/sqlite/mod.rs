@@ -76,7 +76,11 @@ impl Sink for SqliteSink {
                 let refusal =
                     match writers.iter_mut().find(|(layout, _)| Arc::ptr_eq(layout, &row.change.layout)) {
                         Some((_, Ok(writer))) => writer.write(row, is_mixed)?,
-                        Some((_, Err(reason))) => Some(reason.clone()),
+                        // A later snapshot has taken the place of a row below the floor, so nothing is refused.
+                        Some((layout, Err(reason))) => {
+                            let (floor, _) = writer::floors(connection, node, &layout.table)?;
+                            (numbers(row.position()) >= floor).then(|| reason.clone())
+                        }
                         None => unreachable!("every layout has a writer"),
                     };
                 refusals.extend(refusal.map(|reason| (index, reason)));
@@ -84,6 +88,11 @@ impl Sink for SqliteSink {
             writers.into_iter().filter_map(|(_, writer)| writer.ok()).try_for_each(TableWriter::finish)?;
             Ok(refusals)
         })
+    }
+
+    fn declare(&mut self, layouts: &[Arc<Layout>]) -> Outcome {
+        self.file
+            .write(|connection| tables::prepare(connection, &layouts.iter().collect::<Vec<_>>()).map(drop))
     }
 
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
@@ -100,7 +109,7 @@ impl Sink for SqliteSink {
                 // SQLite's names ignore case, so two source tables may share this one.
                 let rows = format!(
                     "DELETE FROM {} WHERE _node = ?1 AND (_cdc_epoch, _cdc_seq) < (?3, ?4) \
-                     AND _cdc_layout NOT IN (SELECT id FROM _sink_layouts WHERE tbl <> ?2)",
+                     AND coalesce(_cdc_layout, 0) NOT IN (SELECT id FROM _sink_layouts WHERE tbl <> ?2)",
                     quote(&table)
                 );
                 connection.run(&rows, (node, &table, epoch, seq))?;
@@ -151,11 +160,19 @@ fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<
         sql::join(&names, ", ", |name| quote(name)),
         quote(table)
     ))?;
-    let (mut found, mut bytes, mut rows) = (Vec::new(), 0, select.query((node, &cursor[..]))?);
+    // A key written by hand may be a number or text. Those sort before every blob, and all go in the first page.
+    let mut rows = if cursor.is_empty() {
+        select.query((node, f64::NEG_INFINITY))
+    } else {
+        select.query((node, &cursor[..]))
+    }?;
+    let (mut found, mut bytes) = (Vec::new(), 0);
     while bytes < PAGE_BYTES
         && let Some(row) = rows.next()?
     {
-        *cursor = row.get(0)?;
+        let key = row.get::<_, Vec<u8>>(0).ok().filter(|key| !key.is_empty());
+        let is_ordered = key.is_some();
+        *cursor = key.unwrap_or_else(|| vec![0]);
         let number = |at| row.get::<_, i64>(at).unwrap_or_default();
         // A row added by hand has no known layout, and must still count as a row.
         let (layout, places) =
@@ -164,7 +181,7 @@ fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<
             places.iter().map(|place| place.map_or(Cell::Null, |at| sql::cell(row, at).into())).collect();
         let mut change = Change::read(layout, number(3).cast_unsigned(), 0, cells, None);
         change.rowid = super::rowid_in(cursor, &change);
-        bytes += change.size();
+        bytes += if is_ordered { change.size() } else { 0 };
         let (epoch, checksum_offset) = (number(2).cast_unsigned(), number(5).cast_unsigned());
         found.push(Row { epoch, change, version: row.get(4).unwrap_or_default(), checksum_offset });
     }

@@ -11,6 +11,15 @@ use crate::sql::{self, Queries, join, placeholders, quote};
 
 type Numbers = (i64, i64);
 
+/// The floor of a node's table, and the position of its newest tombstone.
+pub(super) fn floors(connection: &Connection, node: &str, table: &str) -> Outcome<(Numbers, Numbers)> {
+    let select = "SELECT epoch, seq, deleted_epoch, deleted_seq FROM _sink_floors \
+                  WHERE node = ?1 AND (is_table, tbl) IN (VALUES (0, ''), (1, ?2))";
+    let found: Vec<(Numbers, Numbers)> = connection
+        .all(select, [node, table], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?))))?;
+    Ok(found.into_iter().fold(Default::default(), |a, b| (b.0.max(a.0), b.1.max(a.1))))
+}
+
 pub(super) struct TableWriter<'w> {
     connection: &'w Connection,
     node: &'w str,
@@ -33,10 +42,7 @@ impl<'w> TableWriter<'w> {
         target: &Target,
     ) -> Outcome<Self> {
         let (table, name) = (&layout.table[..], quote(&layout.table));
-        let floors = "SELECT epoch, seq, deleted_epoch, deleted_seq FROM _sink_floors \
-                      WHERE node = ?1 AND (is_table, tbl) IN (VALUES (0, ''), (1, ?2))";
-        let floors = connection
-            .all(floors, [node, table], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?))))?;
+        let (floor, deleted) = floors(connection, node, table)?;
         let columns: Vec<_> = OWN_COLUMNS
             .iter()
             .copied()
@@ -63,8 +69,8 @@ impl<'w> TableWriter<'w> {
             node,
             table,
             layout: target.layout,
-            floor: floors.iter().map(|(floor, _)| *floor).max().unwrap_or_default(),
-            deleted: floors.iter().map(|(_, deleted)| *deleted).max().unwrap_or_default(),
+            floor,
+            deleted,
             has_deleted: false,
             upsert,
             delete: connection.prepare_cached(&delete)?,
