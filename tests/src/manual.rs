@@ -16,5 +16,6 @@ pages! {
     compile_errors "docs/compile-errors.md"
     declaring "docs/declaring.md"
     from_schemadb "docs/from-schemadb.md"
+    readme "README.md"
     storing "docs/storing.md"
 }
