@@ -14,6 +14,7 @@ use schema_core::{Descriptor, Durability, Error, Plan, Result, TableStats};
 use super::rows::{Shared, SqliteRows};
 use super::session::Session;
 use super::statements::Statements;
+use super::version_guard::VersionGuard;
 use super::{Tuning, migrate};
 use crate::Options;
 use crate::capture::{Capture, Host};
@@ -22,6 +23,7 @@ use crate::sql::{Mode, OrFail, Queries, quote};
 /// The engine behind [`SqliteStore`](crate::SqliteStore).
 pub struct Sqlite {
     pub(super) tables: Vec<Statements>,
+    pub(super) guard: VersionGuard,
     path: PathBuf,
     tuning: Tuning,
     // Closed before the writer, which as the last connection folds the write-ahead log into the file.
@@ -115,6 +117,7 @@ impl Engine for Sqlite {
         }
         let mut engine = Self {
             tables,
+            guard: VersionGuard::new(),
             path: real,
             tuning: options.tuning.clone(),
             readers: Mutex::default(),
@@ -141,27 +144,17 @@ impl Engine for Sqlite {
     }
 
     fn write<'o>(&self, ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
-        // A range may be read before it is deleted, and SQLite does not wait for a lock that a reader asks for.
-        if ops.len() > 1 || ops.clone().any(|op| matches!(op, Op::DeleteRange { .. })) {
-            let session = self.begin()?;
-            session.apply_all(ops)?;
-            return session.commit();
-        }
-        let session = Session::writer(self)?;
+        let session = self.begin()?;
         session.apply_all(ops)?;
-        session.finish_write()
+        session.commit()
     }
 
     fn begin(&self) -> Result<Session<'_>> {
-        let session = Session::writer(self)?;
-        session.connection().run("BEGIN IMMEDIATE", []).map(|_| session)
+        Session::writer(self)?.begin("BEGIN IMMEDIATE")
     }
 
     fn snapshot(&self) -> Result<Session<'_>> {
-        let session = Session::reader(self)?;
-        session.connection().run("BEGIN", [])?;
-        // `BEGIN` alone fixes no moment; the first read does.
-        session.connection().run("SELECT 1 FROM sqlite_master LIMIT 0", []).map(|_| session)
+        Session::reader(self)?.begin("BEGIN")
     }
 
     fn log(self: &Arc<Self>) -> Result<Capture> {

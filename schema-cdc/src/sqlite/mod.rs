@@ -10,6 +10,7 @@ mod segments;
 mod session;
 mod statements;
 mod tuning;
+mod version_guard;
 
 pub use engine::Sqlite;
 pub use tuning::Tuning;

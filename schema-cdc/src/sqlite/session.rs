@@ -41,6 +41,34 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Opens a transaction. `BEGIN` alone fixes no moment; the guard's read does.
+    pub(super) fn begin(self, begin: &str) -> Result<Self> {
+        self.connection().run(begin, [])?;
+        self.engine.guard.check(self.connection(), &self.engine.tables).map(|()| self)
+    }
+
+    /// Visits the row, if any, that `sql` selects once `bind` has given it its parameters.
+    #[inline]
+    fn lookup<V: Visit>(
+        &self,
+        table: &Statements,
+        sql: &str,
+        bind: impl FnOnce(&mut Statement<'_>) -> Result<()>,
+        visit: &mut V,
+    ) -> Result<Option<V::Output>> {
+        let (connection, Sqlite { guard, tables, .. }) = (self.connection(), self.engine);
+        let prepared = connection.prepare_cached(sql).or_fail();
+        let mut statement =
+            prepared.map_err(|error| guard.check(connection, tables).err().unwrap_or(error))?;
+        bind(&mut statement)?;
+        let found = visit_first(table, &mut statement, visit);
+        // A transaction was checked when it began.
+        if connection.is_autocommit() {
+            guard.check_after(&statement, found.is_err(), connection, tables)?;
+        }
+        found
+    }
+
     /// Applies writes in order. A run of like writes shares one lookup of its statement.
     pub(super) fn apply_all<'o>(&self, ops: impl Iterator<Item = Op<'o>>) -> Result<()> {
         let (connection, tables) = (self.connection(), &self.engine.tables);
@@ -138,9 +166,7 @@ impl Source for Session<'_> {
     #[inline]
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let table = &self.engine.tables[table];
-        let mut statement = self.connection().prepare_cached(table.get(V::KEYS_ONLY)).or_fail()?;
-        table.bind_row(&mut statement, key, None)?;
-        visit_first(table, &mut statement, visit)
+        self.lookup(table, table.get(V::KEYS_ONLY), |statement| table.bind_row(statement, key, None), visit)
     }
 
     fn multi_get<V: Visit>(
@@ -167,9 +193,12 @@ impl Source for Session<'_> {
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
         let table = &self.engine.tables[table];
-        let mut statement = self.connection().prepare_cached(&table.find[index]).or_fail()?;
-        table.bind_index_value(&mut statement, index, value)?;
-        visit_first(table, &mut statement, visit)
+        self.lookup(
+            table,
+            &table.find[index],
+            |statement| table.bind_index_value(statement, index, value),
+            visit,
+        )
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {

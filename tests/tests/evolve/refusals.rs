@@ -153,3 +153,37 @@ fn an_unknown_log_format_is_refused() {
     );
     says(&site.refusal::<App1>(), "it has format 2");
 }
+
+table!(Euros: InEuros(name = "prices") { #[schema(key)] id: u8, #[schema(unique)] amount: u32 });
+table!(Cents: InCents(name = "prices", version = 2, from = InEuros) { #[schema(key)] id: u8, amount: u32 });
+
+impl From<InEuros> for InCents {
+    fn from(old: InEuros) -> Self {
+        Self { id: old.id, amount: old.amount * 100 }
+    }
+}
+
+/// The columns are the same in both versions, so SQLite itself would refuse nothing.
+#[test]
+fn a_program_that_has_the_file_open_is_stopped_by_a_migration() {
+    type Call = fn(&Database<Sqlite, Euros>) -> Result<(), Error>;
+    let calls: [Call; 6] = [
+        |db| db.put(&InEuros { id: 1, amount: 5 }),
+        |db| db.transaction(|tx| tx.delete::<InEuros>(2)),
+        |db| db.get::<InEuros>(1).map(drop),
+        |db| db.find(InEuros::BY_AMOUNT, 5).map(drop),
+        |db| db.multi_get::<InEuros>([1]).map(drop),
+        |db| db.scan::<InEuros>().for_each_view(drop),
+    ];
+    for (call, is_cached) in calls.iter().flat_map(|call| [(call, false), (call, true)]) {
+        let site = Site::<Sqlite>::with::<Euros, _>(&[InEuros { id: 1, amount: 5 }]);
+        let old = site.open::<Euros>();
+        if is_cached {
+            assert_eq!((call(&old), call(&old)), (Ok(()), Ok(())));
+        }
+        let new = site.open::<Cents>();
+        let refused = Err(Error::NewerDatabase { table: "prices".into(), stored: 2, version: 1 });
+        assert_eq!((call(&old), call(&old)), (refused.clone(), refused));
+        assert_eq!(rows::<InCents>(&new), [InCents { id: 1, amount: 500 }]);
+    }
+}
