@@ -2,5 +2,6 @@
 
 mod amqp;
 mod broker;
+mod fixtures;
 mod simulation;
 mod support;
