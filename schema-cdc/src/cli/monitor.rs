@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::relay::Health;
+use crate::relay::{Health, Receiver};
 use crate::{Failure, Outcome};
 use indicatif::ProgressBar;
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -13,6 +13,15 @@ use parking_lot::Mutex;
 use tiny_http::{Header, Response, Server};
 
 use super::args::Running;
+
+/// These are served from the start: a series that first appears at 1 shows no increase.
+const COUNTERS: [&str; 4] = [
+    "schema_cdc_changes_total",
+    "schema_cdc_retries_total",
+    "schema_cdc_repairs_total",
+    "schema_cdc_dead_letters_total",
+];
+const GAUGES: [&str; 2] = ["schema_cdc_failing", "schema_cdc_schemas_failing"];
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -25,10 +34,11 @@ impl Monitor {
         let progress = if running.once { super::output::counter("changes") } else { ProgressBar::hidden() };
         let monitor = Self { health: Arc::default(), progress };
         if let Some(address) = &running.listen {
-            serve(
-                &if address.contains(':') { address.clone() } else { format!("127.0.0.1:{address}") },
-                monitor.health.clone(),
-            )?;
+            let address = match address.trim_start_matches(':').parse::<u16>() {
+                Ok(port) => format!("127.0.0.1:{port}"),
+                Err(_) => address.clone(),
+            };
+            serve(&address, monitor.health.clone())?;
         }
         Ok(monitor)
     }
@@ -46,12 +56,20 @@ impl Monitor {
 
 fn serve(address: &str, health: Arc<Mutex<Health>>) -> Outcome {
     let server = Server::http(address)
-        .map_err(|error| Failure::fatal(format_args!("cannot listen on {address}: {error}")))?;
+        .map_err(|error| Failure::fatal(format_args!("cannot listen on {address}: {error}; give `--listen` a free PORT or HOST:PORT")))?;
     let metrics = PrometheusBuilder::new().install_recorder().map_err(Failure::fatal)?;
+    for name in COUNTERS {
+        metrics::counter!(name).increment(0);
+    }
+    for name in GAUGES {
+        metrics::gauge!(name).set(0);
+    }
+    Receiver::report_sinks();
     log::info!("serving http://{}/metrics and /health", server.server_addr());
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
-            let (status, body) = match (request.url().split('?').next(), health.lock().trouble.clone()) {
+            let trouble = health.lock().trouble.clone();
+            let (status, body) = match (request.url().split('?').next(), trouble) {
                 (Some("/metrics"), _) => (200, metrics.render()),
                 (Some("/health"), None) => (200, "ok\n".into()),
                 (Some("/health"), Some(trouble)) => (503, trouble + "\n"),

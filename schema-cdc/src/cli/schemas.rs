@@ -13,7 +13,12 @@ pub fn run(command: &Schemas, output: Output) -> Outcome {
             let exported = versions::export(&Shapes::of_database(db)?, dir)?;
             let folder = dir.join(format!("v{}", exported.version));
             let verb = if exported.is_new { "wrote" } else { "unchanged since" };
-            output.show(&exported, || format!("{verb} {}{}", folder.display(), lines(&exported.differences)))
+            let todo = if exported.differences.iter().any(|difference| difference.needs.is_some()) {
+                "\nadd what is needed to its TABLE.json, or write TABLE.lua beside it; then run `schemas check`"
+            } else {
+                ""
+            };
+            output.show(&exported, || format!("{verb} {}{}{todo}", folder.display(), lines(&exported.differences)))
         }
         Schemas::Check(Shape { db, dir }) => {
             let (version, differences) = versions::check(&Shapes::of_database(db)?, dir)?;

@@ -50,7 +50,7 @@ fn of_file(db: &Path, limit: i64, output: Output) -> Outcome<Vec<String>> {
     let (report, is_enabled) = capture::inspect(db)?;
     if !is_enabled {
         output.show(&json!({ "enabled": false }), || {
-            "capture is off; turn it on with `schema-cdc enable`".into()
+            format!("capture is off; turn it on with `schema-cdc enable`, or if this is a sink, ask for `sqlite:{}`", db.display())
         })?;
         return Ok(vec!["capture is off".into()]);
     }
@@ -174,14 +174,18 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
             ["NODE", "LAST CONTACT", "BACKLOG", "LAG", "SCHEMA", "WAITING", "DEAD"],
             all.iter().map(row),
         );
-        format!("{nodes}\n{} nodes, {set_aside}", all.len())
+        format!("{nodes}\nin all: {set_aside}")
     })?;
-    let age = |node: &NodeStatus| node.silence_ms.saturating_add(node.lag_ms);
-    let late = all
-        .iter()
-        .filter(|node| age(node) > limit)
-        .map(|node| format!("the copy of `{}` is {} old", node.name, span(age(node))));
-    Ok(late.chain((waiting + dead > 0).then_some(set_aside)).collect())
+    let late = |node: &NodeStatus| {
+        let age = node.silence_ms.saturating_add(node.lag_ms);
+        if node.silence_ms > limit {
+            Some(format!("`{}` has been silent for {}", node.name, span(node.silence_ms)))
+        } else {
+            (age > limit).then(|| format!("the copy of `{}` is {} old", node.name, span(age)))
+        }
+    };
+    let unheard = all.is_empty().then(|| "no node has been heard from".into());
+    Ok(all.iter().filter_map(late).chain(unheard).chain((waiting + dead > 0).then_some(set_aside)).collect())
 }
 
 fn of_broker(broker: &Broker, output: Output) -> Outcome<Vec<String>> {

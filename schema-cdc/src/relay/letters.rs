@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schema_core::Cell;
 use schema_core::backend::to_json;
-use schema_core::changes::{Change, now_ms};
+use schema_core::changes::now_ms;
 use serde::{Deserialize, Serialize};
 
 use super::Frame;
-use crate::sink::{Position, Records, Sink, row_key};
+use crate::sink::{Position, Records, Row, Sink, row_key};
 use crate::{Failure, Outcome};
 
 /// The most bytes of a dead letter that are kept. Its row is still at the source.
@@ -50,23 +50,28 @@ pub struct Letter {
     /// The frame in base64, unless replaying it could never be right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     frame: Option<String>,
+    /// The version and checksum offset of a row that had been lifted part of the way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) lifted: Option<(Option<u32>, u64)>,
 }
 
 impl Letter {
-    /// A dead letter for one change. The same event always gets the same id.
-    pub(super) fn for_change(
-        node: &str,
-        epoch: u64,
-        change: Change,
-        reason: String,
-        can_replay: bool,
-    ) -> Self {
+    /// The same event always gets the same id.
+    pub(super) fn id_of(node: &str, row: &Row) -> String {
+        let (Position { epoch, sequence }, table) = (row.position(), &row.change.layout.table);
+        let hash = xxhash_rust::xxh3::xxh3_128(&[table.as_bytes(), &[0], &row_key(&row.change)].concat());
+        format!("{}{epoch:016x}{sequence:016x}{hash:032x}", Kind::Dead.prefix(Some(node)))
+    }
+
+    /// A dead letter for one change.
+    pub(super) fn for_row(node: &str, row: Row, reason: String, can_replay: bool) -> Self {
+        let (id, Row { epoch, change, version, checksum_offset }) = (Self::id_of(node, &row), row);
         let (table, sequence) = (change.layout.table.clone(), change.position);
-        let hash = xxhash_rust::xxh3::xxh3_128(&[table.as_bytes(), &[0], &row_key(&change)].concat());
         let key = change.rowid.map_or_else(|| Cell::show_all(change.key()), |rowid| format!("rowid {rowid}"));
         let frame = Frame { node: node.to_owned(), epoch, changes: vec![change], ..Frame::default() };
         Self {
-            id: format!("{}{epoch:016x}{sequence:016x}{hash:032x}", Kind::Dead.prefix(Some(node))),
+id,
+lifted: (checksum_offset != 0).then_some((version, checksum_offset)),
             node: Some(node.to_owned()),
             table: Some(table),
             key: Some(key.chars().take(1000).collect()),

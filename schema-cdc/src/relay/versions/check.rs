@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::descriptor::is_same_shape;
 use super::{Shapes, Versions};
-use crate::{Failure, Outcome};
+use crate::Outcome;
 
 /// One change from the newest version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -35,11 +35,7 @@ impl fmt::Display for Difference {
 /// Loads every version in `dir`. Returns the version that the shapes match, if any, and how they differ from
 /// the newest.
 pub fn check(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<(Option<u32>, Vec<Difference>)> {
-    let versions = Versions::load(&dir)?;
-    if versions.newest().is_none() {
-        return Err(Failure::fatal("it has no version; write the first with `schema-cdc schemas export`")
-            .at(dir.as_ref().display()));
-    }
+    let versions = Versions::load(dir)?;
     Ok((versions.version_of(&shapes.layouts()), differences(&versions, shapes)))
 }
 
@@ -78,7 +74,7 @@ fn of_table(old: &Layout, new: &Layout, defaults: &[Option<Cell>]) -> Vec<(Strin
         .collect();
     let mut changes: Vec<_> = gone
         .iter()
-        .map(|name| (format!("column {name} dropped, which the sink keeps as NULL"), None))
+        .map(|name| (format!("column {name} dropped, NULL in the sink from then on"), None))
         .collect();
     for (column, default) in new.columns.iter().zip(defaults) {
         let name = &column.name;

@@ -110,11 +110,19 @@ pub fn export(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<Exported> {
     }
     folder::check_pulled(dir)?;
     fs::create_dir_all(dir).map_err(io)?;
-    let versions = Versions::load(dir)?;
+    let versions = Versions::load_any(dir)?;
     let (newest, differences) =
         (versions.newest().unwrap_or(0), super::check::differences(&versions, shapes));
     if newest > 0 && differences.is_empty() {
         return Ok(Exported { version: newest, is_new: false, differences });
+    }
+    // Far more often a node that has not upgraded than a wish to undo the later versions in the whole sink.
+    let tables = |version| versions.tables.keys().filter(|table| versions.stage(table, version).is_some()).count();
+    if let Some(older) = versions.version_of(&shapes.layouts()).filter(|older| tables(*older) == shapes.tables.len()) {
+        return Err(Failure::fatal(format_args!(
+            "these are the tables of v{older}, and the newest is v{newest}; export from an upgraded node, or copy \
+             the descriptors of v{older} to a new version to go back to them"
+        )));
     }
     // A running consumer must never see half a version.
     let partial = dir.join(".partial");

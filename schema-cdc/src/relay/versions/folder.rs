@@ -46,7 +46,7 @@ impl Text {
         }
         let text =
             fs::read_to_string(path).map_err(|error| refuse(&format_args!("{error}; save it as UTF-8")))?;
-        Ok(Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() })
+        Ok(Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") })
     }
 
     /// A failure on the last line that has `name` in quotes.
@@ -121,13 +121,36 @@ pub(super) fn check_pulled(path: &Path) -> Outcome {
 impl Versions {
     /// Reads every `vN` folder in `dir`. A mistake is reported with its file and line.
     pub fn load(dir: impl AsRef<Path>) -> Outcome<Self> {
+        let dir = dir.as_ref();
+        check_pulled(dir)?;
+        let versions = if dir.exists() { Self::load_any(dir)? } else { Self::default() };
+        if versions.numbers.is_empty() {
+            let why = "there is no version here; write the first with `schema-cdc schemas export`";
+            return Err(Failure::fatal(why).at(dir.display()));
+        }
+        Ok(versions)
+    }
+
+    /// Like `load`, but the folder may be empty.
+    pub(super) fn load_any(dir: &Path) -> Outcome<Self> {
         let mut versions = Self::default();
-        for (number, folder) in version_folders(dir.as_ref())? {
+        for (number, folder) in version_folders(dir)? {
             let files = entries(&folder)?;
             files
                 .iter()
                 .filter(|path| has_extension(path, "dvc"))
                 .try_for_each(|pointer| check_pulled(&pointer.with_extension("")))?;
+            // Going back with DVC can leave one behind.
+            if files.is_empty() {
+                continue;
+            }
+            if let Some(missing) = versions.newest().map(|before| before + 1).filter(|next| *next != number) {
+                let why = format_args!("v{missing} is missing, so rows cannot be lifted to v{number}; bring it back");
+                return Err(Failure::fatal(why).at(dir.display()));
+            }
+            if !files.iter().any(|path| has_extension(path, "json")) {
+                return Err(Failure::fatal("it has no `TABLE.json`; write it with `schema-cdc schemas export`").at(folder.display()));
+            }
             let mut scripts: Vec<_> = files.iter().filter(|path| has_extension(path, "lua")).collect();
             for path in files.iter().filter(|path| has_extension(path, "json")) {
                 let stem = path.file_stem().unwrap_or_default();
@@ -153,15 +176,12 @@ impl Versions {
 
     fn add(&mut self, version: u32, file: &Text, script: Option<Text>) -> Outcome {
         let descriptor: Descriptor = serde_json::from_str(&file.text).map_err(|error| {
-            Failure::fatal(format_args!("{}:{}: {error}", file.path.display(), error.line()))
+            let (text, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+            Failure::fatal(format_args!("{}:{}: {}", file.path.display(), error.line(), text.trim_end_matches(&place)))
         })?;
         let layout = descriptor.layout().map_err(|(name, why)| file.blame(name, why))?;
-        for text in [Some(file), script.as_ref()].into_iter().flatten() {
-            self.fingerprint = xxhash_rust::xxh3::xxh3_64_with_seed(
-                text.text.as_bytes(),
-                self.fingerprint ^ u64::from(version),
-            );
-        }
+        let content = (self.fingerprint, version, &descriptor, script.as_ref().map(|script| script.text.trim_end()));
+        self.fingerprint = xxhash_rust::xxh3::xxh3_64(schema_core::backend::to_json(&content).as_bytes());
         let stages = self.tables.entry(descriptor.table.clone()).or_default();
         let step = match (stages.last(), script) {
             (Some(before), _) if before.version == version => {
@@ -178,7 +198,7 @@ impl Versions {
             }
         };
         stages.push(Stage { version, descriptor, layout, step });
-        Ok(())
+        check_told_apart(stages, file)
     }
 
     /// The highest version, if there is any.
@@ -213,12 +233,34 @@ impl Versions {
         self.fingerprint
     }
 
-    /// The tables that have had more than one shape.
-    pub(in crate::relay) fn changing_tables(&self) -> Vec<String> {
-        self.tables
-            .iter()
-            .filter(|(_, stages)| stages.iter().any(|stage| stage.step.is_some()))
-            .map(|(table, _)| table.clone())
-            .collect()
+    /// Every table that any version has.
+    pub(in crate::relay) fn table_names(&self) -> Vec<String> {
+        self.tables.keys().cloned().collect()
     }
+}
+
+/// A node's version is known by its shape, so a shape that comes again must mean what it meant before.
+fn check_told_apart(stages: &[Stage], file: &Text) -> Outcome {
+    let Some(last) = stages.last() else { return Ok(()) };
+    for (place, column) in last.layout.columns.iter().enumerate() {
+        let mut place = Some(place);
+        for pair in stages.windows(2).rev() {
+            let (before, after) = (&pair[0].layout, &pair[1]);
+            place = place.and_then(|at| match (&after.step, &after.descriptor.columns[at]) {
+                (Some(step), _) => step.source(at),
+                (None, column) => {
+                    column.renamed_from.as_ref().and_then(|name| before.position(name)).or(before.position(&column.name))
+                }
+            });
+            if let Some(was) = place.map(|at| &before.columns[at].name).filter(|was| **was != column.name)
+                && is_same_shape(before, &last.layout)
+            {
+                let version = pair[0].version;
+                return Err(file.blame(&column.name, format_args!(
+                    "was `{was}` in v{version}, which has the same columns, so their nodes cannot be told apart; use a new name"
+                )));
+            }
+        }
+    }
+    Ok(())
 }

@@ -16,6 +16,8 @@ use crate::{Failure, Outcome};
 pub(super) struct Step {
     /// Where each new column's value comes from, before any script runs.
     sources: Vec<Source>,
+    /// A hash of all that decides what the step does.
+    pub hash: u64,
     #[cfg(feature = "lua")]
     script: Option<Script>,
 }
@@ -53,15 +55,22 @@ impl Step {
                 "is not the key of the version before; a table with another key needs another name",
             ));
         }
+        let text = schema_core::backend::to_json(&(descriptor, script.as_ref().map(|script| script.text.trim_end())));
         #[cfg(not(feature = "lua"))]
         if let Some(script) = script {
             return Err(Failure::fatal("scripts need the `lua` feature").at(script.path.display()));
         }
         Ok(Self {
             sources,
+hash: xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
             #[cfg(feature = "lua")]
             script: script.map(|text| Script::load(&text, old, new)).transpose()?,
         })
+    }
+
+    /// The old column that the new one at `at` is declared to be.
+    pub(super) fn source(&self, at: usize) -> Option<usize> {
+        if let Source::Column(old) = self.sources[at] { Some(old) } else { None }
     }
 
     /// Without `use_script`, only what is declared is done.
@@ -72,7 +81,7 @@ impl Step {
         });
         #[cfg(feature = "lua")]
         if let Some(script) = self.script.as_ref().filter(|_| use_script) {
-            return script.run(old, declared.collect());
+            return script.run(old, &declared.collect::<Vec<_>>());
         }
         let _ = use_script;
         Ok(declared.collect())
@@ -81,17 +90,20 @@ impl Step {
 
 /// How rows of one layout reach the newest version of their table.
 pub(super) struct Route {
-    /// The version that the layout is, or only adds columns to.
+    /// The version that brought the layout, or the one that it only adds columns to.
     pub version: u32,
     /// Whether the rows are in the newest shape already.
     pub is_current: bool,
     /// The newest layout, widened by any columns that no version has.
     pub layout: Arc<Layout>,
+    /// What lifting adds to a row's checksum.
+    pub stamp: u64,
     stage: usize,
     /// Where each of the stage's columns is in the row.
     order: Vec<usize>,
-    /// Where each added column is in the row, and where it goes.
-    extras: Vec<(usize, usize)>,
+    /// Where each added column is in the row, the first later stage that has it, and its place there. One that
+    /// no stage has goes last.
+    extras: Vec<(usize, Option<usize>, usize)>,
 }
 
 impl Route {
@@ -107,12 +119,17 @@ impl Route {
         let mut layout = Layout::clone(&stages.last()?.layout);
         let mut extras = Vec::new();
         for column in added {
-            let known = layout.columns.iter().position(|known| known.name.eq_ignore_ascii_case(&column.name));
-            extras.push((found.position(&column.name)?, known.unwrap_or(layout.columns.len())));
-            layout.columns.extend(known.is_none().then(|| column.clone()));
+            let place = |at: usize| {
+                let columns = &stages[at].layout.columns;
+                Some((Some(at), columns.iter().position(|known| known.name.eq_ignore_ascii_case(&column.name))?))
+            };
+            let (joins, to) = (stage + 1..stages.len()).find_map(place).unwrap_or((None, layout.columns.len()));
+            extras.push((found.position(&column.name)?, joins, to));
+            layout.columns.extend(joins.is_none().then(|| column.clone()));
         }
         Some(Self {
-            version: stages[stage].version,
+            version: stages[stages[..=stage].iter().rposition(|stage| stage.step.is_some()).unwrap_or(0)].version,
+            stamp: super::rules::stamp(&stages[stage..]),
             is_current: stages[stage + 1..].iter().all(|stage| stage.step.is_none()),
             layout: Arc::new(layout),
             order: stages[stage]
@@ -133,7 +150,12 @@ impl Route {
         use_scripts: bool,
     ) -> Result<Vec<Cell>, String> {
         let mut cells: Vec<_> = self.order.iter().map(|at| row[*at].clone()).collect();
-        for pair in stages[self.stage..].windows(2) {
+        let join = |cells: &mut [Cell], stage: Option<usize>| {
+            for (from, _, to) in self.extras.iter().filter(|(_, joins, _)| *joins == stage) {
+                cells[*to] = row[*from].clone();
+            }
+        };
+        for (at, pair) in (self.stage + 1..).zip(stages[self.stage..].windows(2)) {
             cells = match &pair[1].step {
                 Some(step) => step.apply(&cells, use_scripts)?,
                 // The same shape, perhaps in another order.
@@ -144,11 +166,10 @@ impl Route {
                     .filter_map(|column| Some(cells[pair[0].layout.position(&column.name)?].clone()))
                     .collect(),
             };
+            join(&mut cells, Some(at));
         }
         cells.resize(self.layout.columns.len(), Cell::Null);
-        for (from, to) in &self.extras {
-            cells[*to] = row[*from].clone();
-        }
+        join(&mut cells, None);
         Ok(cells)
     }
 }
@@ -168,14 +189,16 @@ impl Versions {
             None => &stages[stages.iter().rposition(|stage| stage.step.is_some()).map_or(0, |at| at - 1)],
         };
         let entries: serde_json::Map<_, _> =
-            serde_json::from_str(row).map_err(|error| Failure::fatal(error).at("the row"))?;
+            serde_json::from_str(row).map_err(|error| {
+                Failure::fatal(format_args!(r#"the row must be a JSON object, such as {{"id": 1}}: {error}"#))
+            })?;
         let mut cells = vec![Cell::Null; stage.layout.columns.len()];
         for (name, value) in &entries {
             let at = stage.layout.position(name).ok_or_else(|| {
                 Failure::fatal(format_args!("`{table}` has no column `{name}` in v{}", stage.version))
             })?;
             cells[at] = parse_cell(value)
-                .ok_or_else(|| Failure::fatal(format_args!("`{name}` is not a SQL value")))?;
+                .ok_or_else(|| Failure::fatal(format_args!(r#"`{name}` must be null, a 64-bit integer, a real, a string or {{"$blob": "BASE64"}}"#)))?;
         }
         let stages = &stages[stages.partition_point(|earlier| earlier.version < stage.version)..];
         let route = Route::find(stages, &stage.layout)

@@ -8,6 +8,7 @@ mod descriptor;
 mod export;
 mod folder;
 mod lift;
+mod rules;
 #[cfg(feature = "lua")]
 mod script;
 mod watched;
@@ -15,4 +16,5 @@ mod watched;
 pub use check::{Difference, check};
 pub use export::{Exported, Shapes, export};
 pub use folder::Versions;
+pub(super) use rules::Rules;
 pub(super) use watched::{Lifted, Watched};

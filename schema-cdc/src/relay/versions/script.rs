@@ -1,10 +1,11 @@
 //! A `TABLE.lua` script, run with no access to files, the network or processes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use mlua::debug::HookTriggers;
-use mlua::{Function, Lua, LuaOptions, LuaString, MetaMethod, StdLib, UserData, Value, VmState};
+use mlua::{AnyUserData, Function, Lua, LuaOptions, LuaString, MetaMethod, StdLib, UserData, Value, VmState};
+use parking_lot::Mutex;
 use schema_core::Cell;
 use schema_core::changes::Layout;
 
@@ -12,17 +13,20 @@ use super::folder::Text;
 use crate::{Failure, Outcome};
 
 const MAX_MEMORY: usize = 64 << 20;
-/// Time is counted in instructions, so that a busy machine fails no script: 10,000 ticks of 1,000 a row.
-const MAX_TICKS: u32 = 10_000;
-const TICK_INSTRUCTIONS: u32 = 1000;
-/// These load code, write output, or could catch or outrun the limit on time.
-const REMOVED: [&str; 9] =
-    ["dofile", "loadfile", "load", "print", "warn", "pcall", "xpcall", "setmetatable", "collectgarbage"];
+/// A row's time is counted in instructions, so that every consumer fails the same rows.
+const MAX_INSTRUCTIONS: u32 = 10_000_000;
+const TICK_INSTRUCTIONS: u32 = 100;
+/// But one instruction may copy or sort megabytes, so the clock is a second limit.
+const MAX_TIME: Duration = Duration::from_secs(5);
+const SANDBOX: &str = "sandbox";
 
 pub(super) struct Script {
     lua: Lua,
-    lift: Function,
-    ticks: Arc<AtomicU32>,
+    /// Runs `chunk` in new globals, and then its `lift`.
+    sandbox: Function,
+    chunk: Function,
+    /// The instructions that this row has taken, and when it began.
+    spent: Arc<Mutex<(u32, Instant)>>,
     old_names: Vec<LuaString>,
     new_names: Vec<LuaString>,
     key: Vec<usize>,
@@ -30,18 +34,46 @@ pub(super) struct Script {
     place: String,
 }
 
-/// Lua's strings are SQL's text, so a blob needs a type of its own.
-struct Blob(Vec<u8>);
+/// Lua's strings are SQL's text, so a blob needs a type of its own. Its bytes are a Lua string attached to it,
+/// where the limit on memory counts them.
+struct Blob;
+
+impl Blob {
+    fn create(lua: &Lua, bytes: LuaString) -> mlua::Result<AnyUserData> {
+        let blob = lua.create_userdata(Self)?;
+        blob.set_user_value(bytes).map(|()| blob)
+    }
+
+    fn bytes(blob: &AnyUserData) -> mlua::Result<LuaString> {
+        blob.user_value()
+    }
+}
 
 impl UserData for Blob {
     fn add_fields<F: mlua::UserDataFields<Self>>(fields: &mut F) {
-        fields.add_field_method_get("bytes", |lua, blob| lua.create_string(&blob.0));
+        fields.add_field_function_get("bytes", |_, blob| Self::bytes(&blob));
     }
 
     fn add_methods<M: mlua::UserDataMethods<Self>>(methods: &mut M) {
-        methods
-            .add_meta_method(MetaMethod::Eq, |_, blob, other: mlua::UserDataRef<Self>| Ok(blob.0 == other.0));
+        methods.add_meta_function(MetaMethod::Eq, |_, (a, b): (AnyUserData, AnyUserData)| {
+            Ok(Self::bytes(&a)? == Self::bytes(&b)?)
+        });
     }
+}
+
+/// Stops any call that passes the limits on time, counting in `spent`.
+fn limit_time(lua: &Lua, spent: Arc<Mutex<(u32, Instant)>>) -> mlua::Result<()> {
+    lua.set_hook(HookTriggers::new().every_nth_instruction(TICK_INSTRUCTIONS), move |_, _| {
+        let (instructions, began) = &mut *spent.lock();
+        *instructions += TICK_INSTRUCTIONS;
+        if *instructions > MAX_INSTRUCTIONS {
+            Err(mlua::Error::runtime("it ran for more than 10 million instructions"))
+        } else if began.elapsed() > MAX_TIME {
+            Err(mlua::Error::runtime("it ran for more than 5 seconds"))
+        } else {
+            Ok(VmState::Continue)
+        }
+    })
 }
 
 impl Script {
@@ -58,31 +90,20 @@ impl Script {
                 StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8,
                 LuaOptions::default(),
             )?;
-            let (globals, ticks) = (lua.globals(), Arc::new(AtomicU32::new(0)));
-            REMOVED.into_iter().try_for_each(|name| globals.raw_remove(name))?;
-            // Two consumers must lift one row alike.
-            globals.get::<mlua::Table>("math")?.raw_remove("random")?;
-            globals.set("NULL", Value::NULL)?;
-            globals.set(
-                "blob",
-                lua.create_function(|_, bytes: LuaString| Ok(Blob(bytes.as_bytes().to_vec())))?,
-            )?;
+            let sandbox: Function = lua
+                .load(include_str!("sandbox.lua"))
+                .set_name(format!("={SANDBOX}"))
+                .call((Value::NULL, lua.create_function(Blob::create)?))?;
+            let spent = Arc::new(Mutex::new((0, Instant::now())));
+            limit_time(&lua, spent.clone())?;
             lua.set_memory_limit(MAX_MEMORY)?;
-            let (counted, file_name) = (ticks.clone(), name.clone());
-            lua.set_hook(HookTriggers::new().every_nth_instruction(TICK_INSTRUCTIONS), move |_, at| {
-                if counted.fetch_add(1, Ordering::Relaxed) < MAX_TICKS {
-                    return Ok(VmState::Continue);
-                }
-                Err(mlua::Error::runtime(format!(
-                    "{file_name}:{}: it ran for more than 10 million instructions",
-                    at.current_line().unwrap_or(0)
-                )))
-            })?;
-            lua.load(&file.text)
+            // On the script's first line, so that its lines keep their numbers.
+            let chunk = lua
+                .load(format!("local _ENV = ...; {}", file.text))
                 .set_name(format!("@{name}"))
                 .set_mode(mlua::chunk::ChunkMode::Text)
-                .exec()?;
-            let Value::Function(lift) = globals.get("lift")? else {
+                .into_function()?;
+            let Value::Function(lift) = sandbox.call(&chunk)? else {
                 return Err(mlua::Error::runtime("it must define `function lift(row)`"));
             };
             let names = |layout: &Layout| {
@@ -98,8 +119,7 @@ impl Script {
                 new_names: names(new)?,
                 key: new.key.clone(),
                 lua,
-                lift,
-                ticks,
+sandbox, chunk, spent,
                 place,
             })
         };
@@ -107,24 +127,28 @@ impl Script {
     }
 
     /// Calls `lift` with the old row's columns and, over them, the `declared` new ones.
-    pub(super) fn run(&self, old: &[Cell], declared: Vec<Cell>) -> Result<Vec<Cell>, String> {
-        self.ticks.store(0, Ordering::Relaxed);
+    pub(super) fn run(&self, old: &[Cell], declared: &[Cell]) -> Result<Vec<Cell>, String> {
+        let result = match self.call(old, declared) {
+            // Lua's string buffers fail without collecting what earlier rows left.
+            Err(mlua::Error::MemoryError(_)) => self.lua.gc_collect().and_then(|()| self.call(old, declared)),
+            result => result,
+        };
         let file = self.place.rsplit_once(':').map_or("", |(file, _)| file);
-        self.call(old, declared).map_err(|error| describe(&error, file, &self.place))
+        result.map_err(|error| describe(&error, file, &self.place))
     }
 
-    fn call(&self, old: &[Cell], mut new: Vec<Cell>) -> mlua::Result<Vec<Cell>> {
-        let row = self.lua.create_table_with_capacity(0, old.len() + new.len())?;
-        for (name, cell) in self.old_names.iter().zip(old).chain(self.new_names.iter().zip(&new)) {
+    fn call(&self, old: &[Cell], declared: &[Cell]) -> mlua::Result<Vec<Cell>> {
+*self.spent.lock() = (0, Instant::now());
+        let row = self.lua.create_table_with_capacity(0, old.len() + declared.len())?;
+        for (name, cell) in self.old_names.iter().zip(old).chain(self.new_names.iter().zip(declared)) {
             row.raw_set(name, self.to_lua(cell)?)?;
         }
-        let Value::Table(row) = self.lift.call(row)? else {
+        let Value::Table(row) = self.sandbox.call((&self.chunk, row))? else {
             return Err(mlua::Error::runtime("`lift` must return the row"));
         };
         // A column that comes back `nil` is NULL, but the key need not be repeated.
-        for (_, cell) in new.iter_mut().enumerate().filter(|(at, _)| !self.key.contains(at)) {
-            *cell = Cell::Null;
-        }
+        let mut new = vec![Cell::Null; declared.len()];
+        self.key.iter().for_each(|at| new[*at].clone_from(&declared[*at]));
         row.for_each(|name: Value, value: Value| {
             let among = |names: &[LuaString]| names.iter().position(|known| name.as_string() == Some(known));
             let refuse = |why: &str| Err(mlua::Error::runtime(format!("`{}` {why}", name.to_string()?)));
@@ -148,7 +172,7 @@ impl Script {
             Cell::Integer(value) => Value::Integer(*value),
             Cell::Real(value) => Value::Number(*value),
             Cell::Text(bytes) => Value::String(self.lua.create_string(bytes)?),
-            Cell::Blob(bytes) => Value::UserData(self.lua.create_userdata(Blob(bytes.clone()))?),
+            Cell::Blob(bytes) => Value::UserData(Blob::create(&self.lua, self.lua.create_string(bytes)?)?),
         })
     }
 }
@@ -160,19 +184,35 @@ fn from_lua(value: &Value) -> Option<Cell> {
         Value::Integer(value) => Cell::Integer(*value),
         Value::Number(value) if !value.is_nan() => Cell::Real(*value),
         Value::String(text) => Cell::Text(text.as_bytes().to_vec()),
-        Value::UserData(blob) => Cell::Blob(blob.borrow::<Blob>().ok()?.0.clone()),
+        Value::UserData(blob) => Cell::Blob(Blob::bytes(blob).ok()?.as_bytes().to_vec()),
         _ => return None,
     })
 }
 
 /// The error in one line that starts with its file and line. `place` stands in where Lua gives none.
 fn describe(error: &mlua::Error, file: &str, place: &str) -> String {
-    let text = match error {
-        mlua::Error::CallbackError { cause, .. } => return describe(cause, file, place),
+    let (mut cause, mut trace) = (error, "");
+    while let mlua::Error::CallbackError { cause: inner, traceback } = cause {
+        (cause, trace) = (inner, traceback);
+    }
+    let text = match cause {
         mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => message.clone(),
         mlua::Error::MemoryError(_) => "it needs more than 64 MiB of memory".into(),
         other => other.to_string(),
     };
-    let line = text.lines().next().unwrap_or_default();
-    if line.starts_with(&format!("{file}:")) { line.to_owned() } else { format!("{place}: {line}") }
+    // Lua shows only the end of a long name.
+    let is_file = |shown: &str| shown == file || shown.strip_prefix("...").is_some_and(|end| file.ends_with(end));
+    let first = text.lines().next().unwrap_or_default();
+    let message = located(first).filter(|(shown, ..)| is_file(shown) || *shown == SANDBOX).map_or(first, |found| found.2);
+    match text.lines().chain(trace.lines()).filter_map(located).find(|(shown, ..)| is_file(shown)) {
+        Some((_, line, _)) => format!("{file}:{line}: {message}"),
+        None => format!("{place}: {message}"),
+    }
+}
+
+/// Splits `FILE:LINE: REST`.
+fn located(text: &str) -> Option<(&str, u32, &str)> {
+    let (place, rest) = text.trim_start().split_once(": ")?;
+    let (file, line) = place.rsplit_once(':')?;
+    Some((file, line.parse().ok()?, rest))
 }

@@ -11,7 +11,7 @@ use super::folder::{Versions, entries};
 use super::lift::Route;
 use crate::relay::audit::row_hash;
 use crate::sink::Row;
-use crate::{Failure, Outcome};
+use crate::Outcome;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -49,21 +49,12 @@ fn listing(dir: &Path) -> Listing {
         .collect()
 }
 
-fn load(dir: &Path) -> Outcome<Versions> {
-    let versions = Versions::load(dir)?;
-    if versions.newest().is_none() {
-        return Err(Failure::fatal("it has no version; write the first with `schema-cdc schemas export`")
-            .at(dir.display()));
-    }
-    Ok(versions)
-}
-
 impl Watched {
     pub(in crate::relay) fn load(dir: &Path) -> Outcome<Self> {
         let seen = listing(dir);
         Ok(Self {
             dir: dir.to_owned(),
-            versions: load(dir)?,
+            versions: Versions::load(dir)?,
             routes: HashMap::new(),
             last: None,
             listings: [seen.clone(), seen],
@@ -88,7 +79,7 @@ impl Watched {
             return false;
         }
         loaded.clone_from(seen);
-        let result = load(&self.dir);
+        let result = Versions::load(&self.dir);
         metrics::gauge!("schema_cdc_schemas_failing").set(u8::from(result.is_err()));
         match result {
             Ok(versions) if versions.fingerprint() != self.versions.fingerprint() => {
@@ -114,7 +105,7 @@ impl Watched {
 
     /// A table that no version has only adds to the sink, so it need not wait.
     pub(in crate::relay) fn is_unknown(&mut self, layout: &Arc<Layout>) -> bool {
-        self.route(layout).is_none() && self.versions.tables.contains_key(&layout.table)
+        self.route(layout).is_none() && self.versions.tables.keys().any(|table| table.eq_ignore_ascii_case(&layout.table))
     }
 
     pub(in crate::relay) fn lift(&mut self, row: &Row) -> Lifted {
@@ -122,7 +113,8 @@ impl Watched {
         let Some(route) = self.route(&change.layout) else {
             return if self.is_unknown(&change.layout) { Lifted::Unknown } else { Lifted::Same(None) };
         };
-        let version = row.version.or(Some(route.version));
+        // A row that was never lifted still has its node's shape, which a new version may fit better.
+        let version = row.version.filter(|_| row.checksum_offset != 0).or(Some(route.version));
         if route.is_current {
             return Lifted::Same(version);
         }
@@ -137,7 +129,7 @@ impl Watched {
         });
         let lifted = Change { layout: route.layout.clone(), before, after, ..*change };
         let checksum_offset =
-            row.checksum_offset.wrapping_add(row_hash(change)).wrapping_sub(row_hash(&lifted));
+            row.checksum_offset.wrapping_add(row_hash(change)).wrapping_sub(row_hash(&lifted)).wrapping_add(route.stamp);
         Lifted::To(Row { epoch: row.epoch, change: lifted, version, checksum_offset })
     }
 }

@@ -1,8 +1,11 @@
 //! The sink's side of the relay: frames in, rows and letters out.
 
-use std::collections::VecDeque;
+mod gauges;
+mod upgrade;
+
+use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use schema_core::backend::to_json;
 use schema_core::changes::PAGE_BYTES;
@@ -10,26 +13,46 @@ use schema_core::changes::PAGE_BYTES;
 use super::audit::Checksums;
 use super::letters::{self, Kind, Letter};
 use super::versions::{Lifted, Watched};
-use super::{Answer, Destination, Frame, Greeting, Mark, Question, Witness, nodes};
+use super::{Answer, Destination, Floor, Frame, Greeting, Mark, Question, Witness, nodes};
 use crate::sink::{Position, Row, Sink};
 use crate::{Failure, Outcome};
-
-/// The fingerprint of the schema versions that the stored rows have been lifted to.
-const LIFTED: &str = "lifted";
 
 /// Applies frames to a sink. As a [`Destination`], it is the relay with no broker.
 pub struct Receiver {
     sink: Box<dyn Sink>,
     versions: Option<Watched>,
-    /// Set until what the loaded versions make possible has been done; `true` if they were loaded while running.
-    upgrade: Option<bool>,
+    /// Set from the loading of versions until the sink has been brought up to them.
+    has_new_versions: bool,
+    /// The fingerprint of the other versions that were last found in the sink.
+    warned_of: Option<u64>,
+    upgrades: Chore,
+    gauges: Chore,
+    reported_nodes: BTreeSet<String>,
+    /// The floors raised since the waiting letters were last held against them, with node and epoch.
+    raised: Vec<(String, u64, Floor)>,
     answers: VecDeque<Answer>,
+}
+
+/// Work between deliveries, done about twice a second, and in no more than a tenth of the time.
+#[derive(Default)]
+struct Chore {
+    next: Option<Instant>,
+}
+
+impl Chore {
+    fn start(&self) -> Option<Instant> {
+        Some(Instant::now()).filter(|now| self.next.is_none_or(|next| next <= *now))
+    }
+
+    fn finish(&mut self, started: Instant) {
+        self.next = Some(started + (started.elapsed() * 10).max(Duration::from_millis(500)));
+    }
 }
 
 impl Receiver {
     /// Applies changes in the shape that they come in.
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, versions: None, upgrade: Some(false), answers: VecDeque::new() }
+        Self { sink, versions: None, has_new_versions: true, warned_of: None, upgrades: Chore::default(), gauges: Chore::default(), reported_nodes: BTreeSet::new(), raised: Vec::new(), answers: VecDeque::new() }
     }
 
     /// Lifts every change to the newest version in `dir`, which is watched for new ones.
@@ -44,42 +67,46 @@ impl Receiver {
 
     /// Applies a frame. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
-        if let Some(mut node) = nodes::hear(self.sink.records(), &frame)? {
-            node.schema_version =
-                self.versions.as_ref().and_then(|versions| versions.current().version_of(&node.tables));
-            self.apply(&mut frame)?;
-            return nodes::save(self.sink.records(), &node);
-        }
-        self.apply(&mut frame).map(drop)
+        let heard = nodes::hear(self.sink.records(), &frame)?;
+        self.apply(&mut frame, None)?;
+        self.drop_superseded()?;
+        let Some(mut node) = heard else { return Ok(()) };
+        node.schema_version = self.version_of(&node);
+        nodes::save(self.sink.records(), &node)
     }
 
-    /// Returns the ids of the letters that it wrote.
-    fn apply(&mut self, frame: &mut Frame) -> Outcome<Vec<String>> {
+    fn version_of(&self, node: &nodes::Node) -> Option<u32> {
+        self.versions.as_ref()?.current().version_of(&node.tables)
+    }
+
+    /// Returns the ids of the letters that it wrote. `lifted` is that of the frame's letter.
+    fn apply(&mut self, frame: &mut Frame, lifted: Option<(Option<u32>, u64)>) -> Outcome<Vec<String>> {
+        let (version, checksum_offset) = lifted.unwrap_or_default();
         let (mut waiting, mut rows, mut letters) =
             (frame.empty_like(), Vec::with_capacity(frame.changes.len()), Vec::new());
         let (node, epoch) = (&frame.node, frame.epoch);
         // A dead letter keeps the change as it came, so that a mended script can lift it.
         let mut originals = Vec::new();
         for change in frame.changes.drain(..) {
-            let row = Row { epoch, change, version: None, checksum_offset: 0 };
+            let row = Row { epoch, change, version, checksum_offset };
             match self.versions.as_mut().map(|versions| versions.lift(&row)) {
                 None => rows.push(row),
                 Some(Lifted::Same(version)) => rows.push(Row { version, ..row }),
                 Some(Lifted::To(lifted)) => {
-                    originals.push((rows.len(), row.change));
+                    originals.push((rows.len(), row));
                     rows.push(lifted);
                 }
                 Some(Lifted::Unknown) => waiting.changes.push(row.change),
                 Some(Lifted::Failed(reason)) => {
-                    letters.push(Letter::for_change(node, epoch, row.change, reason, true));
+                    letters.push(Letter::for_row(node, row, reason, true));
                 }
             }
         }
         for (index, reason) in if rows.is_empty() { Vec::new() } else { self.sink.apply(node, &rows)? } {
             let original = originals
                 .binary_search_by_key(&index, |(at, _)| *at)
-                .map_or(&rows[index].change, |at| &originals[at].1);
-            letters.push(Letter::for_change(node, epoch, original.clone(), reason, true));
+                .map_or(&rows[index], |at| &originals[at].1);
+            letters.push(Letter::for_row(node, original.clone(), reason, true));
         }
         let too_large =
             "the row is too large for a broker message; leave its large column out, or use no broker";
@@ -87,7 +114,7 @@ impl Receiver {
             frame
                 .oversized
                 .drain(..)
-                .map(|change| Letter::for_change(node, epoch, change, too_large.into(), false)),
+                .map(|change| Letter::for_row(node, Row { epoch, change, version, checksum_offset }, too_large.into(), false)),
         );
         letters.iter().for_each(report_dead);
         for floor in frame.floors.drain(..) {
@@ -110,14 +137,49 @@ impl Receiver {
                     floor.table.as_deref(),
                     Position { epoch, sequence: floor.begin },
                 )?;
+                if self.versions.is_some() {
+                    self.raised.push((node.clone(), epoch, floor));
+                }
             }
         }
         if !waiting.changes.is_empty() || !waiting.floors.is_empty() {
-            metrics::counter!("schema_cdc_waiting_total", "node" => node.clone())
-                .increment(waiting.changes.len() as u64);
+            if let Some(change) = waiting.changes.first() {
+                let table = &change.layout.table;
+                warn_once(format!("`{table}` of node `{node}` has a shape that no version has; its events wait until `schemas export` adds it"));
+            }
             letters.extend(waiting.split(PAGE_BYTES).iter().map(Letter::waiting));
         }
-        letters.into_iter().map(|letter| letter.save(self.sink.records()).map(|()| letter.id)).collect()
+        letters.iter().try_for_each(|letter| letter.save(self.sink.records()))?;
+        if !(rows.is_empty() && letters.is_empty()) {
+            self.sign()?;
+        }
+        Ok(letters.into_iter().map(|letter| letter.id).collect())
+    }
+
+    /// Drops the waiting events that a later snapshot has replaced. A node may pass through a shape that never
+    /// becomes a version, as between two statements of a migration.
+    fn drop_superseded(&mut self) -> Outcome {
+        let raised = std::mem::take(&mut self.raised);
+        for node in raised.iter().map(|(node, ..)| node).collect::<BTreeSet<_>>() {
+            let is_below = |table: Option<&String>, position: (u64, u64)| {
+                let covers = |floor: &Floor| floor.table.is_none() || floor.table.as_ref() == table;
+                raised.iter().any(|(of, epoch, floor)| of == node && covers(floor) && position < (*epoch, floor.begin))
+            };
+            for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
+                let Some(whole) = letters::get(self.sink(), &id)?.and_then(|letter| letter.frame()) else { continue };
+                let (mut frame, epoch) = (whole.clone(), whole.epoch);
+                frame.changes.retain(|change| !is_below(Some(&change.layout.table), (epoch, change.position)));
+                // A floor waits only for the tables that its frame lists.
+                if let (Some(tables), Some(begin)) = (&mut frame.tables, frame.floors.iter().map(|floor| floor.begin).max()) {
+                    tables.retain(|layout| !is_below(Some(&layout.table), (epoch, begin)));
+                }
+                if frame != whole && !self.apply(&mut frame, None)?.contains(&id) {
+                    self.sink.records().set(&id, None)?;
+                }
+            }
+        }
+        self.raised.clear();
+        Ok(())
     }
 
     /// Sets aside a message that is no frame, or that its sender may not send.
@@ -129,79 +191,21 @@ impl Receiver {
 
     /// Applies letters again, those of one node or of all. Returns how many are gone, and how many there were.
     pub fn replay(&mut self, kind: Kind, node: Option<&str>) -> Outcome<(usize, usize)> {
+        self.check_has_versions()?;
         let (ids, mut gone) = (letters::ids(self.sink(), kind, node)?, 0);
         for batch in ids.chunks(if kind == Kind::Dead { 1000 } else { 16 }) {
             for id in batch {
-                let Some(mut frame) = letters::get(self.sink(), id)?.and_then(|letter| letter.frame()) else {
-                    continue;
-                };
-                if !self.apply(&mut frame)?.contains(id) {
+                let Some(letter) = letters::get(self.sink(), id)? else { continue };
+                let Some(mut frame) = letter.frame() else { continue };
+                if !self.apply(&mut frame, letter.lifted)?.contains(id) {
                     self.sink.records().set(id, None)?;
                     gone += 1;
                 }
             }
             self.sink.commit()?;
         }
-        Ok((gone, ids.len()))
-    }
-
-    /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
-    /// stored are lifted too.
-    pub fn refresh(&mut self) -> Outcome {
-        if self.versions.as_mut().is_some_and(Watched::reload) {
-            self.upgrade = Some(true);
-        }
-        let (Some(is_reload), Some(versions)) = (self.upgrade, &self.versions) else { return Ok(()) };
-        let fingerprint = versions.current().fingerprint().to_string();
-        self.replay(Kind::Waiting, None)?;
-        // Another consumer may have finished its pass while this one still wrote the older shape.
-        if is_reload || self.sink.records().get(LIFTED)?.as_ref() != Some(&fingerprint) {
-            for node in nodes::list(self.sink())? {
-                self.lift_stored(&node.name)?;
-            }
-            self.sink.records().set(LIFTED, Some(&fingerprint))?;
-            self.sink.commit()?;
-        }
-        self.upgrade = None;
-        Ok(())
-    }
-
-    fn lift_stored(&mut self, node: &str) -> Outcome {
-        let Some(versions) = &mut self.versions else { return Ok(()) };
-        for table in versions.current().changing_tables() {
-            let mut cursor = Vec::new();
-            loop {
-                let stored = match self.sink.read_back(node, &table, &mut cursor) {
-                    Err(Failure::Fatal(_)) => return Ok(()),
-                    Ok(stored) if stored.is_empty() => break,
-                    stored => stored?,
-                };
-                let (mut rows, mut dead) = (Vec::new(), Vec::new());
-                for row in stored {
-                    match versions.lift(&row) {
-                        Lifted::To(lifted) => rows.push(lifted),
-                        Lifted::Failed(reason) => dead.push((row, reason)),
-                        Lifted::Same(_) | Lifted::Unknown => {}
-                    }
-                }
-                dead.extend(
-                    self.sink
-                        .apply(node, &rows)?
-                        .into_iter()
-                        .map(|(index, reason)| (rows[index].clone(), reason)),
-                );
-                for (row, reason) in dead {
-                    let letter = Letter::for_change(node, row.epoch, row.change, reason, true);
-                    report_dead(&letter);
-                    letter.save(self.sink.records())?;
-                }
-                self.sink.commit()?;
-            }
-        }
-        let mut node = nodes::get(self.sink.records(), node)?;
-        node.schema_version = versions.current().version_of(&node.tables);
-        nodes::save(self.sink.records(), &node)?;
-        self.sink.commit()
+        self.drop_superseded()?;
+        self.sink.commit().map(|()| (gone, ids.len()))
     }
 
     /// Answers a question about a node.
@@ -215,10 +219,12 @@ impl Receiver {
         };
         let Some(table) = &question.table else { return Ok(answer) };
         let (mut checksums, mut cursor) = (Checksums::new(question.seed), Vec::new());
+        let rules = self.stored_rules()?.unwrap_or_default();
+        let offset = |row: &Row| row.checksum_offset.wrapping_sub(rules.stamp(table, row.version));
         answer.checksums = loop {
             match self.sink.read_back(node, table, &mut cursor) {
                 Ok(rows) if rows.is_empty() => break Ok(checksums.sparse()),
-                Ok(rows) => rows.iter().for_each(|row| checksums.add(&row.change, row.checksum_offset)),
+                Ok(rows) => rows.iter().for_each(|row| checksums.add(&row.change, offset(row))),
                 Err(Failure::Fatal(reason)) => break Err(reason),
                 Err(failure) => return Err(failure),
             }
@@ -232,18 +238,21 @@ impl Receiver {
     }
 }
 
-/// A table that can never apply gives a letter for each row, so the log gets each reason only once in a row.
-fn report_dead(letter: &Letter) {
-    thread_local!(static LAST: std::cell::Cell<String> = const { std::cell::Cell::new(String::new()) });
-    let node = letter.node.clone().unwrap_or_default();
-    if LAST.replace(letter.reason.clone()) != letter.reason {
-        log::warn!(
-            "dead-lettered an event{}: {}",
-            letter.node.as_ref().map_or_else(String::new, |node| format!(" of node `{node}`")),
-            letter.reason
-        );
+/// One cause may set every row of a table aside, so the log gets each of the latest messages only once.
+fn warn_once(message: String) {
+    static SAID: parking_lot::Mutex<VecDeque<String>> = parking_lot::Mutex::new(VecDeque::new());
+    let mut said = SAID.lock();
+    if !said.contains(&message) {
+        log::warn!("{message}");
+        said.truncate(100);
+        said.push_front(message);
     }
-    metrics::counter!("schema_cdc_dead_letters_total", "node" => node).increment(1);
+}
+
+fn report_dead(letter: &Letter) {
+    let node = letter.node.as_ref().map_or_else(String::new, |node| format!(" of node `{node}`"));
+    warn_once(format!("dead-lettered an event{node}: {}", letter.reason));
+    metrics::counter!("schema_cdc_dead_letters_total").increment(1);
 }
 
 impl Destination for Receiver {

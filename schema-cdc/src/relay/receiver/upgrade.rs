@@ -1,0 +1,149 @@
+//! Bringing what a sink already holds up to the loaded schema versions.
+//!
+//! Several receivers may share a sink, each with its own folder. Whichever writes names its versions in the
+//! sink, so one with newer versions sees that there are rows to lift, even after the writer is gone.
+
+use std::collections::HashSet;
+
+use schema_core::backend::to_json;
+
+use super::{Receiver, report_dead};
+use crate::relay::letters::{self, Kind, Letter};
+use crate::relay::nodes;
+use crate::relay::versions::{Lifted, Rules};
+use crate::sink::Row;
+use crate::{Failure, Outcome};
+
+/// The versions of the receiver that wrote last.
+const RULES: &str = "rules";
+/// The fingerprint of the versions that a pass over all stored rows was finished with.
+const LIFTED: &str = "lifted";
+
+impl Receiver {
+    /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
+    /// stored are lifted too.
+    pub fn refresh(&mut self) -> Outcome {
+        if self.versions.as_mut().is_some_and(crate::relay::versions::Watched::reload) {
+            (self.has_new_versions, self.upgrades) = (true, super::Chore::default());
+        }
+        if let Some(started) = self.upgrades.start() {
+            self.upgrade()?;
+            self.upgrades.finish(started);
+        }
+        self.update_gauges()
+    }
+
+    pub(super) fn stored_rules(&mut self) -> Outcome<Option<Rules>> {
+        nodes::load(self.sink.records(), RULES)
+    }
+
+    /// Without the versions, rows in old shapes would overwrite lifted ones.
+    pub(super) fn check_has_versions(&mut self) -> Outcome {
+        if self.versions.is_some() {
+            return Ok(());
+        }
+        self.stored_rules()?.map_or(Ok(()), |rules| {
+            Err(Failure::fatal(format_args!(
+                "the sink's rows are lifted to schema version v{}; name the folder of versions with `--schemas`",
+                rules.newest
+            )))
+        })
+    }
+
+    /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
+    pub(super) fn sign(&mut self) -> Outcome {
+        let Some(versions) = self.versions.as_ref().map(|watched| watched.current()) else { return Ok(()) };
+        let stored: Option<Rules> = nodes::load(self.sink.records(), RULES)?;
+        if stored.as_ref().is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
+            return Ok(());
+        }
+        if let Some(earlier) = stored.filter(|rules| self.warned_of.replace(rules.fingerprint) != Some(rules.fingerprint)) {
+            for table in versions.edited_since(&earlier) {
+                log::warn!(
+                    "the sink's `{table}` was lifted by versions that have since been edited or removed; each \
+                     node's next audit sends its rows again, or `verify --repair` does at once"
+                );
+            }
+        }
+        self.sink.records().set(RULES, Some(&to_json(&versions.rules())))
+    }
+
+    fn upgrade(&mut self) -> Outcome {
+        let Some(own) = self.versions.as_ref().map(|watched| watched.current()) else {
+            return self.check_has_versions();
+        };
+        let (fingerprint, newest) = (own.fingerprint(), own.newest().unwrap_or(0));
+        let is_due = match self.stored_rules()? {
+            Some(rules) if rules.fingerprint == fingerprint => {
+                self.sink.records().get(LIFTED)? != Some(fingerprint.to_string())
+            }
+            Some(rules) => self.has_new_versions || rules.newest <= newest,
+            None => true,
+        };
+        if is_due {
+            self.sink.records().set(LIFTED, None)?;
+            self.sign()?;
+            self.sink.commit()?;
+            self.replay(Kind::Waiting, None)?;
+            for node in nodes::list(self.sink())? {
+                self.lift_node(&node.name)?;
+            }
+            self.sink.records().set(LIFTED, Some(&fingerprint.to_string()))?;
+            self.sink.commit()?;
+        }
+        self.has_new_versions = false;
+        Ok(())
+    }
+
+    fn lift_node(&mut self, name: &str) -> Outcome {
+        let dead = letters::ids(self.sink(), Kind::Dead, Some(name))?.into_iter().collect();
+        for table in self.versions.as_ref().map(|watched| watched.current().table_names()).unwrap_or_default() {
+            let mut cursor = Vec::new();
+            loop {
+                match self.sink.read_back(name, &table, &mut cursor) {
+                    // A sink that cannot be read back keeps what it was given.
+                    Err(Failure::Fatal(_)) => break,
+                    Ok(stored) if stored.is_empty() => break,
+                    stored => self.lift_rows(name, stored?, &dead)?,
+                }
+            }
+        }
+        let mut node = nodes::get(self.sink.records(), name)?;
+        let version = self.version_of(&node);
+        if std::mem::replace(&mut node.schema_version, version) != version {
+            nodes::save(self.sink.records(), &node)?;
+        }
+        self.sink.commit()
+    }
+
+    /// `dead` has the ids of the node's dead letters. An earlier pass may have left one for a row that lifts now.
+    fn lift_rows(&mut self, node: &str, stored: Vec<Row>, dead: &HashSet<String>) -> Outcome {
+        let Some(versions) = &mut self.versions else { return Ok(()) };
+        let (mut rows, mut originals, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for row in stored {
+            match versions.lift(&row) {
+                Lifted::To(lifted) => rows.push(lifted),
+                Lifted::Same(version) if version != row.version => rows.push(Row { version, ..row.clone() }),
+                Lifted::Failed(reason) => {
+                    failed.push(Letter::for_row(node, row, reason, true));
+                    continue;
+                }
+                Lifted::Same(_) | Lifted::Unknown => continue,
+            }
+            originals.push(row);
+        }
+        if !rows.is_empty() {
+            for (index, reason) in self.sink.apply(node, &rows)? {
+                failed.push(Letter::for_row(node, originals[index].clone(), reason, true));
+            }
+            self.sign()?;
+        }
+        let ids = originals.iter().filter(|_| !dead.is_empty()).map(|row| Letter::id_of(node, row));
+        ids.filter(|id| dead.contains(id)).try_for_each(|id| self.sink.records().set(&id, None))?;
+        for letter in failed {
+            report_dead(&letter);
+            letter.save(self.sink.records())?;
+        }
+        self.sink.commit()
+    }
+}
