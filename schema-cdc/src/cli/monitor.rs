@@ -55,8 +55,11 @@ impl Monitor {
 }
 
 fn serve(address: &str, health: Arc<Mutex<Health>>) -> Outcome {
-    let server = Server::http(address)
-        .map_err(|error| Failure::fatal(format_args!("cannot listen on {address}: {error}; give `--listen` a free PORT or HOST:PORT")))?;
+    let server = Server::http(address).map_err(|error| {
+        Failure::fatal(format_args!(
+            "cannot listen on {address}: {error}; give `--listen` a free PORT or HOST:PORT"
+        ))
+    })?;
     let metrics = PrometheusBuilder::new().install_recorder().map_err(Failure::fatal)?;
     for name in COUNTERS {
         metrics::counter!(name).increment(0);
@@ -96,6 +99,10 @@ impl AgentFile {
         let writer = std::thread::spawn(move || {
             let partial = path.with_added_extension("new");
             let mut next = received.recv().ok().flatten();
+            // An agent that never got to run must leave the file of one that does.
+            if next.is_none() {
+                return;
+            }
             while let Some(health) = next {
                 // The agent works without it.
                 let _ = std::fs::write(&partial, schema_core::backend::to_json(&health))

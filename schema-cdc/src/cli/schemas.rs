@@ -18,7 +18,9 @@ pub fn run(command: &Schemas, output: Output) -> Outcome {
             } else {
                 ""
             };
-            output.show(&exported, || format!("{verb} {}{}{todo}", folder.display(), lines(&exported.differences)))
+            output.show(&exported, || {
+                format!("{verb} {}{}{todo}", folder.display(), lines(&exported.differences))
+            })
         }
         Schemas::Check(Shape { db, dir }) => {
             let (version, differences) = versions::check(&Shapes::of_database(db)?, dir)?;

@@ -70,8 +70,8 @@ impl Letter {
         let key = change.rowid.map_or_else(|| Cell::show_all(change.key()), |rowid| format!("rowid {rowid}"));
         let frame = Frame { node: node.to_owned(), epoch, changes: vec![change], ..Frame::default() };
         Self {
-id,
-lifted: (checksum_offset != 0).then_some((version, checksum_offset)),
+            id,
+            lifted: (checksum_offset != 0).then_some((version, checksum_offset)),
             node: Some(node.to_owned()),
             table: Some(table),
             key: Some(key.chars().take(1000).collect()),

@@ -23,7 +23,10 @@ const OF_NODE: [&str; 4] = [
 fn set(node: &str, values: [f64; 4]) {
     // The exporter escapes quotes, but takes a backslash for the start of an escape.
     let label = node.replace('\\', r"\\");
-    OF_NODE.into_iter().zip(values).for_each(|(name, value)| gauge!(name, "node" => label.clone()).set(value));
+    OF_NODE
+        .into_iter()
+        .zip(values)
+        .for_each(|(name, value)| gauge!(name, "node" => label.clone()).set(value));
 }
 
 impl Receiver {

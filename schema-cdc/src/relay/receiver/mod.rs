@@ -3,11 +3,12 @@
 mod gauges;
 mod upgrade;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use schema_core::backend::to_json;
+use schema_core::backend::{from_json, to_json};
 use schema_core::changes::PAGE_BYTES;
 
 use super::audit::Checksums;
@@ -30,6 +31,8 @@ pub struct Receiver {
     reported_nodes: BTreeSet<String>,
     /// The floors raised since the waiting letters were last held against them, with node and epoch.
     raised: Vec<(String, u64, Floor)>,
+    /// The mark of each claimed node, as the sink should still have it.
+    marks: HashMap<String, Option<String>>,
     answers: VecDeque<Answer>,
 }
 
@@ -52,7 +55,18 @@ impl Chore {
 impl Receiver {
     /// Applies changes in the shape that they come in.
     pub fn new(sink: Box<dyn Sink>) -> Self {
-        Self { sink, versions: None, has_new_versions: true, warned_of: None, upgrades: Chore::default(), gauges: Chore::default(), reported_nodes: BTreeSet::new(), raised: Vec::new(), answers: VecDeque::new() }
+        Self {
+            sink,
+            versions: None,
+            has_new_versions: true,
+            warned_of: None,
+            upgrades: Chore::default(),
+            gauges: Chore::default(),
+            reported_nodes: BTreeSet::new(),
+            raised: Vec::new(),
+            marks: HashMap::new(),
+            answers: VecDeque::new(),
+        }
     }
 
     /// Lifts every change to the newest version in `dir`, which is watched for new ones.
@@ -110,13 +124,18 @@ impl Receiver {
         }
         let too_large =
             "the row is too large for a broker message; leave its large column out, or use no broker";
-        letters.extend(
-            frame
-                .oversized
-                .drain(..)
-                .map(|change| Letter::for_row(node, Row { epoch, change, version, checksum_offset }, too_large.into(), false)),
-        );
+        letters.extend(frame.oversized.drain(..).map(|change| {
+            Letter::for_row(node, Row { epoch, change, version, checksum_offset }, too_large.into(), false)
+        }));
         letters.iter().for_each(report_dead);
+        if let Some(tables) = frame.tables.as_ref().filter(|_| !frame.floors.is_empty()) {
+            let target = |layout| {
+                self.versions
+                    .as_mut()
+                    .map_or_else(|| Some(Arc::clone(layout)), |versions| versions.target(layout))
+            };
+            self.sink.declare(&tables.iter().filter_map(target).collect::<Vec<_>>())?;
+        }
         for floor in frame.floors.drain(..) {
             // While a snapshot's rows wait, so must its floor, or the sink would show none of them.
             let mut covered = frame
@@ -145,7 +164,9 @@ impl Receiver {
         if !waiting.changes.is_empty() || !waiting.floors.is_empty() {
             if let Some(change) = waiting.changes.first() {
                 let table = &change.layout.table;
-                warn_once(format!("`{table}` of node `{node}` has a shape that no version has; its events wait until `schemas export` adds it"));
+                warn_once(format!(
+                    "`{table}` of node `{node}` has a shape that no version has; its events wait until `schemas export` adds it"
+                ));
             }
             letters.extend(waiting.split(PAGE_BYTES).iter().map(Letter::waiting));
         }
@@ -163,14 +184,22 @@ impl Receiver {
         for node in raised.iter().map(|(node, ..)| node).collect::<BTreeSet<_>>() {
             let is_below = |table: Option<&String>, position: (u64, u64)| {
                 let covers = |floor: &Floor| floor.table.is_none() || floor.table.as_ref() == table;
-                raised.iter().any(|(of, epoch, floor)| of == node && covers(floor) && position < (*epoch, floor.begin))
+                raised
+                    .iter()
+                    .any(|(of, epoch, floor)| of == node && covers(floor) && position < (*epoch, floor.begin))
             };
             for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
-                let Some(whole) = letters::get(self.sink(), &id)?.and_then(|letter| letter.frame()) else { continue };
+                let Some(whole) = letters::get(self.sink(), &id)?.and_then(|letter| letter.frame()) else {
+                    continue;
+                };
                 let (mut frame, epoch) = (whole.clone(), whole.epoch);
-                frame.changes.retain(|change| !is_below(Some(&change.layout.table), (epoch, change.position)));
+                frame
+                    .changes
+                    .retain(|change| !is_below(Some(&change.layout.table), (epoch, change.position)));
                 // A floor waits only for the tables that its frame lists.
-                if let (Some(tables), Some(begin)) = (&mut frame.tables, frame.floors.iter().map(|floor| floor.begin).max()) {
+                if let (Some(tables), Some(begin)) =
+                    (&mut frame.tables, frame.floors.iter().map(|floor| floor.begin).max())
+                {
                     tables.retain(|layout| !is_below(Some(&layout.table), (epoch, begin)));
                 }
                 if frame != whole && !self.apply(&mut frame, None)?.contains(&id) {
@@ -259,17 +288,29 @@ impl Destination for Receiver {
     fn claim(&mut self, node: &str) -> Outcome<Greeting> {
         let records = self.sink.records();
         records.claim(node)?;
+        let key = format!("{}{node}", nodes::MARK);
+        let text = records.get(&key)?;
+        self.marks.insert(node.to_owned(), text.clone());
         Ok(Greeting {
-            mark: nodes::load(records, &format!("{}{node}", nodes::MARK))?,
+            mark: text.map(|text| from_json(&key, text)).transpose()?,
             epoch: nodes::get(records, node)?.epoch,
         })
     }
 
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
         self.idle(node)?;
-        self.sink.records().set(&format!("{}{node}", nodes::MARK), Some(&to_json(mark)))?;
+        let (key, text) = (format!("{}{node}", nodes::MARK), to_json(mark));
+        // Writing over a mark that went back would hide the changes that went with it.
+        if let Some(known) = self.marks.get(node)
+            && *known != self.sink.records().get(&key)?
+        {
+            return Err(Failure::transient("the sink was restored from a backup"));
+        }
+        self.sink.records().set(&key, Some(&text))?;
         frame.map_or(Ok(()), |frame| self.receive(frame))?;
-        self.sink.commit()
+        self.sink.commit()?;
+        self.marks.insert(node.to_owned(), Some(text));
+        Ok(())
     }
 
     fn idle(&mut self, node: &str) -> Outcome {

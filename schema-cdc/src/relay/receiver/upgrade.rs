@@ -57,7 +57,9 @@ impl Receiver {
         if stored.as_ref().is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
             return Ok(());
         }
-        if let Some(earlier) = stored.filter(|rules| self.warned_of.replace(rules.fingerprint) != Some(rules.fingerprint)) {
+        if let Some(earlier) =
+            stored.filter(|rules| self.warned_of.replace(rules.fingerprint) != Some(rules.fingerprint))
+        {
             for table in versions.edited_since(&earlier) {
                 log::warn!(
                     "the sink's `{table}` was lifted by versions that have since been edited or removed; each \
@@ -97,7 +99,8 @@ impl Receiver {
 
     fn lift_node(&mut self, name: &str) -> Outcome {
         let dead = letters::ids(self.sink(), Kind::Dead, Some(name))?.into_iter().collect();
-        for table in self.versions.as_ref().map(|watched| watched.current().table_names()).unwrap_or_default() {
+        for table in self.versions.as_ref().map(|watched| watched.current().table_names()).unwrap_or_default()
+        {
             let mut cursor = Vec::new();
             loop {
                 match self.sink.read_back(name, &table, &mut cursor) {

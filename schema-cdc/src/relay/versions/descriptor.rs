@@ -23,7 +23,7 @@ pub(super) struct Descriptor {
 #[serde(deny_unknown_fields)]
 pub(super) struct Described {
     pub name: String,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "read_type")]
     pub affinity: Affinity,
     /// The column's name in the version before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,6 +46,13 @@ fn is_zero(version: &u32) -> bool {
 #[allow(clippy::ref_option, reason = "serde passes a reference")]
 fn write_default<S: Serializer>(default: &Option<Cell>, to: S) -> Result<S::Ok, S::Error> {
     default.as_ref().map(JsonCell).serialize(to)
+}
+
+/// People write SQL's types in either case.
+fn read_type<'de, D: Deserializer<'de>>(from: D) -> Result<Affinity, D::Error> {
+    Affinity::deserialize(serde::de::value::StringDeserializer::new(
+        String::deserialize(from)?.to_ascii_lowercase(),
+    ))
 }
 
 fn read_default<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cell>, D::Error> {

@@ -117,8 +117,11 @@ pub fn export(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<Exported> {
         return Ok(Exported { version: newest, is_new: false, differences });
     }
     // Far more often a node that has not upgraded than a wish to undo the later versions in the whole sink.
-    let tables = |version| versions.tables.keys().filter(|table| versions.stage(table, version).is_some()).count();
-    if let Some(older) = versions.version_of(&shapes.layouts()).filter(|older| tables(*older) == shapes.tables.len()) {
+    let tables =
+        |version| versions.tables.keys().filter(|table| versions.stage(table, version).is_some()).count();
+    if let Some(older) =
+        versions.version_of(&shapes.layouts()).filter(|older| tables(*older) == shapes.tables.len())
+    {
         return Err(Failure::fatal(format_args!(
             "these are the tables of v{older}, and the newest is v{newest}; export from an upgraded node, or copy \
              the descriptors of v{older} to a new version to go back to them"

@@ -145,11 +145,16 @@ impl Versions {
                 continue;
             }
             if let Some(missing) = versions.newest().map(|before| before + 1).filter(|next| *next != number) {
-                let why = format_args!("v{missing} is missing, so rows cannot be lifted to v{number}; bring it back");
+                let why = format_args!(
+                    "v{missing} is missing, so rows cannot be lifted to v{number}; bring it back"
+                );
                 return Err(Failure::fatal(why).at(dir.display()));
             }
             if !files.iter().any(|path| has_extension(path, "json")) {
-                return Err(Failure::fatal("it has no `TABLE.json`; write it with `schema-cdc schemas export`").at(folder.display()));
+                return Err(Failure::fatal(
+                    "it has no `TABLE.json`; write it with `schema-cdc schemas export`",
+                )
+                .at(folder.display()));
             }
             let mut scripts: Vec<_> = files.iter().filter(|path| has_extension(path, "lua")).collect();
             for path in files.iter().filter(|path| has_extension(path, "json")) {
@@ -176,11 +181,18 @@ impl Versions {
 
     fn add(&mut self, version: u32, file: &Text, script: Option<Text>) -> Outcome {
         let descriptor: Descriptor = serde_json::from_str(&file.text).map_err(|error| {
-            let (text, place) = (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
-            Failure::fatal(format_args!("{}:{}: {}", file.path.display(), error.line(), text.trim_end_matches(&place)))
+            let (text, place) =
+                (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+            Failure::fatal(format_args!(
+                "{}:{}: {}",
+                file.path.display(),
+                error.line(),
+                text.trim_end_matches(&place)
+            ))
         })?;
         let layout = descriptor.layout().map_err(|(name, why)| file.blame(name, why))?;
-        let content = (self.fingerprint, version, &descriptor, script.as_ref().map(|script| script.text.trim_end()));
+        let content =
+            (self.fingerprint, version, &descriptor, script.as_ref().map(|script| script.text.trim_end()));
         self.fingerprint = xxhash_rust::xxh3::xxh3_64(schema_core::backend::to_json(&content).as_bytes());
         let stages = self.tables.entry(descriptor.table.clone()).or_default();
         let step = match (stages.last(), script) {
@@ -248,9 +260,11 @@ fn check_told_apart(stages: &[Stage], file: &Text) -> Outcome {
             let (before, after) = (&pair[0].layout, &pair[1]);
             place = place.and_then(|at| match (&after.step, &after.descriptor.columns[at]) {
                 (Some(step), _) => step.source(at),
-                (None, column) => {
-                    column.renamed_from.as_ref().and_then(|name| before.position(name)).or(before.position(&column.name))
-                }
+                (None, column) => column
+                    .renamed_from
+                    .as_ref()
+                    .and_then(|name| before.position(name))
+                    .or(before.position(&column.name)),
             });
             if let Some(was) = place.map(|at| &before.columns[at].name).filter(|was| **was != column.name)
                 && is_same_shape(before, &last.layout)

@@ -55,14 +55,17 @@ impl Step {
                 "is not the key of the version before; a table with another key needs another name",
             ));
         }
-        let text = schema_core::backend::to_json(&(descriptor, script.as_ref().map(|script| script.text.trim_end())));
+        let text = schema_core::backend::to_json(&(
+            descriptor,
+            script.as_ref().map(|script| script.text.trim_end()),
+        ));
         #[cfg(not(feature = "lua"))]
         if let Some(script) = script {
             return Err(Failure::fatal("scripts need the `lua` feature").at(script.path.display()));
         }
         Ok(Self {
             sources,
-hash: xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
+            hash: xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
             #[cfg(feature = "lua")]
             script: script.map(|text| Script::load(&text, old, new)).transpose()?,
         })
@@ -121,14 +124,19 @@ impl Route {
         for column in added {
             let place = |at: usize| {
                 let columns = &stages[at].layout.columns;
-                Some((Some(at), columns.iter().position(|known| known.name.eq_ignore_ascii_case(&column.name))?))
+                Some((
+                    Some(at),
+                    columns.iter().position(|known| known.name.eq_ignore_ascii_case(&column.name))?,
+                ))
             };
-            let (joins, to) = (stage + 1..stages.len()).find_map(place).unwrap_or((None, layout.columns.len()));
+            let (joins, to) =
+                (stage + 1..stages.len()).find_map(place).unwrap_or((None, layout.columns.len()));
             extras.push((found.position(&column.name)?, joins, to));
             layout.columns.extend(joins.is_none().then(|| column.clone()));
         }
         Some(Self {
-            version: stages[stages[..=stage].iter().rposition(|stage| stage.step.is_some()).unwrap_or(0)].version,
+            version: stages[stages[..=stage].iter().rposition(|stage| stage.step.is_some()).unwrap_or(0)]
+                .version,
             stamp: super::rules::stamp(&stages[stage..]),
             is_current: stages[stage + 1..].iter().all(|stage| stage.step.is_none()),
             layout: Arc::new(layout),
@@ -188,17 +196,19 @@ impl Versions {
                 .ok_or_else(|| Failure::fatal(format_args!("v{version} has no table `{table}`")))?,
             None => &stages[stages.iter().rposition(|stage| stage.step.is_some()).map_or(0, |at| at - 1)],
         };
-        let entries: serde_json::Map<_, _> =
-            serde_json::from_str(row).map_err(|error| {
-                Failure::fatal(format_args!(r#"the row must be a JSON object, such as {{"id": 1}}: {error}"#))
-            })?;
+        let entries: serde_json::Map<_, _> = serde_json::from_str(row).map_err(|error| {
+            Failure::fatal(format_args!(r#"the row must be a JSON object, such as {{"id": 1}}: {error}"#))
+        })?;
         let mut cells = vec![Cell::Null; stage.layout.columns.len()];
         for (name, value) in &entries {
             let at = stage.layout.position(name).ok_or_else(|| {
                 Failure::fatal(format_args!("`{table}` has no column `{name}` in v{}", stage.version))
             })?;
-            cells[at] = parse_cell(value)
-                .ok_or_else(|| Failure::fatal(format_args!(r#"`{name}` must be null, a 64-bit integer, a real, a string or {{"$blob": "BASE64"}}"#)))?;
+            cells[at] = parse_cell(value).ok_or_else(|| {
+                Failure::fatal(format_args!(
+                    r#"`{name}` must be null, a 64-bit integer, a real, a string or {{"$blob": "BASE64"}}"#
+                ))
+            })?;
         }
         let stages = &stages[stages.partition_point(|earlier| earlier.version < stage.version)..];
         let route = Route::find(stages, &stage.layout)

@@ -29,7 +29,10 @@ impl Rules {
 
 /// The sum of the steps that lead from the first of these stages to the last.
 pub(super) fn stamp(stages: &[Stage]) -> u64 {
-    stages[1..].iter().filter_map(|stage| stage.step.as_ref()).fold(0, |sum, step| sum.wrapping_add(step.hash))
+    stages[1..]
+        .iter()
+        .filter_map(|stage| stage.step.as_ref())
+        .fold(0, |sum, step| sum.wrapping_add(step.hash))
 }
 
 impl Versions {

@@ -119,7 +119,9 @@ impl Script {
                 new_names: names(new)?,
                 key: new.key.clone(),
                 lua,
-sandbox, chunk, spent,
+                sandbox,
+                chunk,
+                spent,
                 place,
             })
         };
@@ -138,7 +140,7 @@ sandbox, chunk, spent,
     }
 
     fn call(&self, old: &[Cell], declared: &[Cell]) -> mlua::Result<Vec<Cell>> {
-*self.spent.lock() = (0, Instant::now());
+        *self.spent.lock() = (0, Instant::now());
         let row = self.lua.create_table_with_capacity(0, old.len() + declared.len())?;
         for (name, cell) in self.old_names.iter().zip(old).chain(self.new_names.iter().zip(declared)) {
             row.raw_set(name, self.to_lua(cell)?)?;
@@ -201,9 +203,12 @@ fn describe(error: &mlua::Error, file: &str, place: &str) -> String {
         other => other.to_string(),
     };
     // Lua shows only the end of a long name.
-    let is_file = |shown: &str| shown == file || shown.strip_prefix("...").is_some_and(|end| file.ends_with(end));
+    let is_file =
+        |shown: &str| shown == file || shown.strip_prefix("...").is_some_and(|end| file.ends_with(end));
     let first = text.lines().next().unwrap_or_default();
-    let message = located(first).filter(|(shown, ..)| is_file(shown) || *shown == SANDBOX).map_or(first, |found| found.2);
+    let message = located(first)
+        .filter(|(shown, ..)| is_file(shown) || *shown == SANDBOX)
+        .map_or(first, |found| found.2);
     match text.lines().chain(trace.lines()).filter_map(located).find(|(shown, ..)| is_file(shown)) {
         Some((_, line, _)) => format!("{file}:{line}: {message}"),
         None => format!("{place}: {message}"),

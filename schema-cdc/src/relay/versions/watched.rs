@@ -9,9 +9,9 @@ use schema_core::changes::{Change, Layout};
 
 use super::folder::{Versions, entries};
 use super::lift::Route;
+use crate::Outcome;
 use crate::relay::audit::row_hash;
 use crate::sink::Row;
-use crate::Outcome;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -105,7 +105,14 @@ impl Watched {
 
     /// A table that no version has only adds to the sink, so it need not wait.
     pub(in crate::relay) fn is_unknown(&mut self, layout: &Arc<Layout>) -> bool {
-        self.route(layout).is_none() && self.versions.tables.keys().any(|table| table.eq_ignore_ascii_case(&layout.table))
+        self.route(layout).is_none()
+            && self.versions.tables.keys().any(|table| table.eq_ignore_ascii_case(&layout.table))
+    }
+
+    /// The layout that rows of this one reach the sink in, unless they must wait.
+    pub(in crate::relay) fn target(&mut self, layout: &Arc<Layout>) -> Option<Arc<Layout>> {
+        let lifted = self.route(layout).filter(|route| !route.is_current).map(|route| route.layout.clone());
+        lifted.or_else(|| (!self.is_unknown(layout)).then(|| layout.clone()))
     }
 
     pub(in crate::relay) fn lift(&mut self, row: &Row) -> Lifted {
@@ -128,8 +135,11 @@ impl Watched {
             route.lift(stages, cells, true).or_else(|_| route.lift(stages, cells, false)).ok()
         });
         let lifted = Change { layout: route.layout.clone(), before, after, ..*change };
-        let checksum_offset =
-            row.checksum_offset.wrapping_add(row_hash(change)).wrapping_sub(row_hash(&lifted)).wrapping_add(route.stamp);
+        let checksum_offset = row
+            .checksum_offset
+            .wrapping_add(row_hash(change))
+            .wrapping_sub(row_hash(&lifted))
+            .wrapping_add(route.stamp);
         Lifted::To(Row { epoch: row.epoch, change: lifted, version, checksum_offset })
     }
 }
