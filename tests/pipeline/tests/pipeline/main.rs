@@ -3,5 +3,6 @@
 mod amqp;
 mod broker;
 mod fixtures;
+mod fleet;
 mod simulation;
 mod support;

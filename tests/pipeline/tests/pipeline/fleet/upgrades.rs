@@ -1,0 +1,107 @@
+//! Versions that arrive, change and go while the sink has rows.
+
+use std::fs;
+
+use super::{Fleet, SINK, assert_has, await_log, words};
+
+fn at_v1() -> Fleet {
+    let fleet = Fleet::new();
+    fleet.version(1, "a");
+    fleet.node_with("n", "a");
+    fleet.send("n");
+    fleet
+}
+
+#[test]
+fn a_running_relay_lifts_its_rows_and_outlasts_broken_files() {
+    let fleet = at_v1();
+    let agent = fleet.spawn(&words(&Fleet::agent("n", "--listen 0")));
+    let metrics = || super::monitoring::get(&agent, "/metrics");
+    assert_has(&metrics(), "\nschema_cdc_schemas_failing 0\n");
+    fleet.write("schemas/v2/t.json", "{\n  \"table\": \"t\",\n  \"ke");
+    await_log(&agent, "v2/t.json:3: ");
+    assert_has(&metrics(), "\nschema_cdc_schemas_failing 1\n");
+    fleet.write("schemas/v2/t.lua", "function lift(row)\n  retrun row\nend");
+    fleet.version(2, "a b");
+    await_log(&agent, "v2/t.lua:2: ");
+    fleet.sql("n.db", "INSERT INTO t VALUES (2, 'Meanwhile')");
+    fleet.await_rows("a", "'A'; 'Meanwhile'");
+    fleet.write("schemas/v2/t.lua", "function lift(row) row.b = row.a:lower() return row end");
+    fleet.await_rows("b, _cdc_version", "'a' 1; 'meanwhile' 1");
+    assert_has(&metrics(), "\nschema_cdc_schemas_failing 0\n");
+    fleet.assert_verified("n");
+}
+
+#[test]
+fn rows_lifted_by_a_version_that_was_edited_are_found_and_sent_again() {
+    let fleet = at_v1();
+    fleet.version(2, "b=wrong");
+    fleet.send("n");
+    fleet.assert_verified("n");
+    fleet.version(2, "b<a");
+    fleet.send("n");
+    fleet.assert_different("n");
+    fleet.ok(&words(&Fleet::verify("n", "--repair --schemas schemas")));
+    fleet.assert_rows("b", "'A'");
+
+    // A script that came late, found by the audit.
+    let agent = fleet.spawn(&words(&Fleet::agent("n", "--audit 1s")));
+    fleet.write("schemas/v2/t.lua", "function lift(row) row.b = row.b .. '!' return row end");
+    await_log(&agent, "edited or removed");
+    fleet.await_rows("b", "'A!'");
+}
+
+#[test]
+fn going_back_a_version_is_repaired_and_retiring_one_changes_nothing() {
+    let fleet = at_v1();
+    fleet.version(2, "a");
+    fleet.version(3, "b<a");
+    fleet.send("n");
+    fs::remove_dir_all(fleet.path("schemas/v1")).unwrap();
+    fleet.send("n");
+    fleet.assert_rows("a, b", "NULL 'A'");
+    fleet.assert_verified("n");
+    fs::remove_dir_all(fleet.path("schemas/v3")).unwrap();
+    fleet.send("n");
+    fleet.assert_different("n");
+    fleet.ok(&words(&Fleet::verify("n", "--repair --schemas schemas")));
+    fleet.assert_rows("a, b", "'A' NULL");
+}
+
+#[test]
+fn what_a_writer_with_older_versions_leaves_is_lifted_by_another() {
+    let fleet = at_v1();
+    fleet.write("behind/v1/t.json", &fs::read_to_string(fleet.path("schemas/v1/t.json")).unwrap());
+    fleet.version(2, "b<a");
+    let _ahead = fleet.spawn(&words(&Fleet::agent("n", "")));
+    fleet.await_rows("b", "'A'");
+    for (node, columns) in [("old", "a"), ("upgraded", "b")] {
+        fleet.node_with(node, columns);
+        let line = format!("agent {node}.db --node {node} --to {SINK} --schemas behind --once");
+        // Whether anything still waits when it exits depends on the other writer.
+        fleet.command(&words(&line)).output().unwrap();
+    }
+    fleet.await_rows("a, b, _cdc_version", "NULL 'A' 1; NULL 'A' 1; NULL 'B' 2");
+    fleet.await_status(SINK, |status| status["waiting"] == 0);
+    for node in ["n", "old", "upgraded"] {
+        fleet.assert_verified(node);
+    }
+}
+
+#[test]
+fn a_stored_row_that_a_script_fails_on_stays_until_it_is_mended() {
+    for mend in ["dlq replay --at sqlite:central.db --schemas schemas", &Fleet::agent("n", "--once")] {
+        let fleet = at_v1();
+        fleet.version(2, "b<a");
+        fleet.send("n");
+        fleet.version(3, "b c");
+        fleet.write("schemas/v3/t.lua", "function lift(row) error('not yet') end");
+        fleet.send_some("n");
+        fleet.assert_rows("b", "'A'");
+        fleet.write("schemas/v3/t.lua", "function lift(row) row.c = 'C' return row end");
+        fleet.ok(&words(mend));
+        fleet.assert_rows("b, c, _cdc_version", "'A' 'C' 1");
+        assert_eq!(fleet.status(SINK)["dead"], 0);
+        fleet.assert_verified("n");
+    }
+}
