@@ -92,9 +92,10 @@ fn readers(db: &Path) -> schema_core::Result<(u64, Vec<Reader>)> {
     let mut log = Capture::open_read_only(db)?;
     let (cursors, oldest, head, mut readers) =
         (log.cursors()?, log.oldest()?, log.head()?.position, Vec::new());
+    let mut agents = AgentFile::read_all(db);
     for (name, bookmark) in cursors {
         // A running agent saves its cursor rarely, and is further on.
-        let health = AgentFile::read(db, &name).unwrap_or_default();
+        let health = agents.remove(&name).unwrap_or_default();
         let position =
             bookmark.position().max(Some(health.position).filter(|position| *position <= head).unwrap_or(0));
         let (mut after, mut lag_ms) = (
@@ -120,7 +121,12 @@ fn readers(db: &Path) -> schema_core::Result<(u64, Vec<Reader>)> {
             trouble: health.trouble,
         });
     }
-    Ok((head.saturating_sub(oldest.position), readers))
+    let records = head.saturating_sub(oldest.position);
+    // An agent that has never reached its destination has no cursor yet.
+    for (name, health) in agents.into_iter().filter(|(_, health)| health.trouble.is_some()) {
+        readers.push(Reader { name, backlog: records, lag_ms: 0, trouble: health.trouble });
+    }
+    Ok((records, readers))
 }
 
 #[derive(Serialize)]

@@ -62,17 +62,21 @@ impl UserData for Blob {
 }
 
 /// Stops any call that passes the limits on time, counting in `spent`.
-fn limit_time(lua: &Lua, spent: Arc<Mutex<(u32, Instant)>>) -> mlua::Result<()> {
-    lua.set_hook(HookTriggers::new().every_nth_instruction(TICK_INSTRUCTIONS), move |_, _| {
+fn limit_time(lua: &Lua, file: String, spent: Arc<Mutex<(u32, Instant)>>) -> mlua::Result<()> {
+    lua.set_hook(HookTriggers::new().every_nth_instruction(TICK_INSTRUCTIONS), move |lua, _| {
         let (instructions, began) = &mut *spent.lock();
         *instructions += TICK_INSTRUCTIONS;
-        if *instructions > MAX_INSTRUCTIONS {
-            Err(mlua::Error::runtime("it ran for more than 10 million instructions"))
-        } else if began.elapsed() > MAX_TIME {
-            Err(mlua::Error::runtime("it ran for more than 5 seconds"))
-        } else {
-            Ok(VmState::Continue)
-        }
+        let limit = match (*instructions > MAX_INSTRUCTIONS, began.elapsed() > MAX_TIME) {
+            (true, _) => "10 million instructions",
+            (_, true) => "5 seconds",
+            _ => return Ok(VmState::Continue),
+        };
+        let line_in_script = |frame: &mlua::debug::Debug<'_>| {
+            frame.current_line().filter(|_| frame.source().source.is_some_and(|name| name.starts_with('@')))
+        };
+        let line = (0..1000).map_while(|level| lua.inspect_stack(level, line_in_script)).flatten().next();
+        let place = line.map(|line| format!("{file}:{line}: ")).unwrap_or_default();
+        Err(mlua::Error::runtime(format!("{place}it ran for more than {limit}")))
     })
 }
 
@@ -95,7 +99,7 @@ impl Script {
                 .set_name(format!("={SANDBOX}"))
                 .call((Value::NULL, lua.create_function(Blob::create)?))?;
             let spent = Arc::new(Mutex::new((0, Instant::now())));
-            limit_time(&lua, spent.clone())?;
+            limit_time(&lua, name.clone(), spent.clone())?;
             lua.set_memory_limit(MAX_MEMORY)?;
             // On the script's first line, so that its lines keep their numbers.
             let chunk = lua

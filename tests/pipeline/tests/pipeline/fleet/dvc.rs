@@ -7,7 +7,8 @@ use super::{Fleet, SINK, assert_has, await_log, words};
 /// Runs shell lines in a folder of the site.
 #[track_caller]
 fn shell(fleet: &Fleet, folder: &str, lines: &str) {
-    let python = std::env::var("SCHEMA_PYTHON").expect("SCHEMA_PYTHON names a Python with DVC; `./x test` sets it");
+    let python =
+        std::env::var("SCHEMA_PYTHON").expect("SCHEMA_PYTHON names a Python with DVC; `./x test` sets it");
     let output = Command::new("sh")
         .args(["-ec", &format!("dvc() {{ \"$0\" -m dvc \"$@\"; }}\n{lines}"), &python])
         .current_dir(fleet.path(folder))

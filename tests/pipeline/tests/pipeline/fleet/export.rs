@@ -19,7 +19,8 @@ fn files(fleet: &Fleet, dir: &str) -> BTreeMap<String, String> {
 #[test]
 fn export_is_deterministic_and_writes_only_what_is_new() {
     let fleet = Fleet::new();
-    let (first, second) = ("CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT);", "CREATE TABLE `../odd name` (x);");
+    let (first, second) =
+        ("CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT);", "CREATE TABLE `../odd name` (x);");
     fleet.sql("a.db", &format!("{first}{second} INSERT INTO t VALUES (1, 'x')"));
     fleet.node("b", &format!("{second}{first}"));
     assert_has(&fleet.ok(&words("schemas export a.db --dir one")), "wrote one/v1");
@@ -31,7 +32,10 @@ fn export_is_deterministic_and_writes_only_what_is_new() {
 
     fleet.sql("a.db", "ALTER TABLE t ADD COLUMN n INTEGER NOT NULL DEFAULT '9007199254740993'");
     assert_has(&fleet.ok(&words("schemas export a.db --dir one")), "wrote one/v2");
-    assert_has(&fleet.ok(&["schemas", "try", "t", "{}", "--dir", "one"]), r#""n":{"$integer":"9007199254740993"}"#);
+    assert_has(
+        &fleet.ok(&["schemas", "try", "t", "{}", "--dir", "one"]),
+        r#""n":{"$integer":"9007199254740993"}"#,
+    );
     assert_has(&fleet.fails(&words("schemas export b.db --dir one")), "export from an upgraded node");
     assert_has(&fleet.fails(&words("schemas check b.db --dir one")), "matches v1");
     assert_has(&fleet.ok(&words("schemas check a.db --dir one")), "matches v2");
@@ -166,7 +170,8 @@ fn files_as_editors_save_them_mean_the_same() {
     let script = "function lift(row)\n  row.c = [[é\n]]\n  return row\nend\n";
     fleet.write("schemas/v2/t.lua", script);
     fleet.send("n");
-    let descriptor = fs::read_to_string(fleet.path("schemas/v2/t.json")).unwrap().replace("\"text\"", "\"TEXT\"");
+    let descriptor =
+        fs::read_to_string(fleet.path("schemas/v2/t.json")).unwrap().replace("\"text\"", "\"TEXT\"");
     fs::remove_dir_all(fleet.path("schemas/v2")).unwrap();
     for (name, text) in [("T.JSON", &format!("\n\n{descriptor}")[..]), ("t.Lua", script)] {
         fleet.write(&format!("schemas/V2/{name}"), &format!("\u{feff}{text}\n\n").replace('\n', "\r\n"));

@@ -12,9 +12,15 @@ fn rows_are_lifted_over_several_versions_and_verify() {
         fleet.node_with(node, columns);
         fleet.send(node);
     }
-    fleet.sql("n1.db", "INSERT INTO t (id) VALUES (2), (3); UPDATE t SET id = 4 WHERE id = 2; DELETE FROM t WHERE id = 3");
+    fleet.sql(
+        "n1.db",
+        "INSERT INTO t (id) VALUES (2), (3); UPDATE t SET id = 4 WHERE id = 2; DELETE FROM t WHERE id = 3",
+    );
     fleet.send("n1");
-    fleet.assert_rows("id, c, team, _cdc_version", "1 'A' 'none' 1; 4 NULL 'none' 1; 1 'B' 'TEAM' 2; 1 'C' 'TEAM' 4");
+    fleet.assert_rows(
+        "id, c, team, _cdc_version",
+        "1 'A' 'none' 1; 4 NULL 'none' 1; 1 'B' 'TEAM' 2; 1 'C' 'TEAM' 4",
+    );
     let status = fleet.status(SINK);
     assert_eq!([0, 1, 2].map(|at| status["nodes"][at]["schema_version"].as_u64().unwrap()), [1, 3, 4]);
     for node in ["n1", "n2", "n4"] {
@@ -57,7 +63,10 @@ fn added_columns_widen_the_sink_and_follow_later_renames() {
     fleet.version(3, "a z<x y");
     fleet.sql("early.db", "INSERT INTO t VALUES (2, 'A', 'X2', 'OWN2')");
     fleet.send("early");
-    fleet.assert_rows("x, z, y, own, _cdc_version", "NULL 'X' 'no' 'OWN' 1; NULL 'X2' 'no' 'OWN2' 1; NULL 'X' 'Y' NULL 2");
+    fleet.assert_rows(
+        "x, z, y, own, _cdc_version",
+        "NULL 'X' 'no' 'OWN' 1; NULL 'X2' 'no' 'OWN2' 1; NULL 'X' 'Y' NULL 2",
+    );
     fleet.assert_verified("early");
     fleet.assert_verified("exact");
 }
@@ -97,7 +106,8 @@ fn a_lifted_sink_refuses_writers_without_the_versions() {
     fleet.ok(&words("agent n.db --node n --to sqlite:central.db --once"));
     fleet.send("n");
     fleet.sql("n.db", "UPDATE t SET a = 'later'");
-    for command in ["agent n.db --node n --to sqlite:central.db --once", "dlq replay --at sqlite:central.db"] {
+    for command in ["agent n.db --node n --to sqlite:central.db --once", "dlq replay --at sqlite:central.db"]
+    {
         assert_has(&fleet.fails(&words(command)), "`--schemas`");
     }
     fleet.assert_rows("b, _cdc_version", "'A' 1");

@@ -75,16 +75,25 @@ impl Fleet {
             (_, Some((name, old))) => format!(r#""name": "{name}", "renamed_from": "{old}""#),
             _ => format!(r#""name": "{spec}""#),
         };
-        let lines = columns.split_whitespace().map(|spec| format!(",\n{{{}, \"type\": \"text\"}}", column(spec)));
+        let lines =
+            columns.split_whitespace().map(|spec| format!(",\n{{{}, \"type\": \"text\"}}", column(spec)));
         let start = r#"{"table": "t", "key": ["id"], "columns": [{"name": "id", "type": "integer"}"#;
-        self.write(&format!("schemas/v{number}/t.json"), &format!("{start}{}]}}", lines.collect::<Vec<_>>().concat()));
+        self.write(
+            &format!("schemas/v{number}/t.json"),
+            &format!("{start}{}]}}", lines.collect::<Vec<_>>().concat()),
+        );
     }
 
     /// A node with that table, and one row whose values are its columns' names in capitals.
     fn node_with(&self, node: &str, columns: &str) {
-        let each = |show: fn(&str) -> String| columns.split_whitespace().map(show).collect::<Vec<_>>().concat();
-        let (names, values) = (each(|name| format!(", {name} TEXT")), each(|name| format!(", '{}'", name.to_uppercase())));
-        self.node(node, &format!("CREATE TABLE t (id INTEGER PRIMARY KEY{names}); INSERT INTO t VALUES (1{values})"));
+        let each =
+            |show: fn(&str) -> String| columns.split_whitespace().map(show).collect::<Vec<_>>().concat();
+        let (names, values) =
+            (each(|name| format!(", {name} TEXT")), each(|name| format!(", '{}'", name.to_uppercase())));
+        self.node(
+            node,
+            &format!("CREATE TABLE t (id INTEGER PRIMARY KEY{names}); INSERT INTO t VALUES (1{values})"),
+        );
     }
 
     fn agent(node: &str, more: &str) -> String {
@@ -119,9 +128,15 @@ impl Fleet {
     /// The sink's `t`, by node and id: the columns as SQL literals, with `; ` between rows.
     fn select(&self, columns: &str) -> Result<String, String> {
         ensure(self.path("central.db").exists(), "there is no sink yet")?;
-        let row = columns.split(", ").map(|column| format!("quote({column})")).collect::<Vec<_>>().join(" || ' ' || ");
+        let row = columns
+            .split(", ")
+            .map(|column| format!("quote({column})"))
+            .collect::<Vec<_>>()
+            .join(" || ' ' || ");
         let select = format!("SELECT coalesce(group_concat({row}, '; ' ORDER BY _node, id), '') FROM t");
-        connect(&self.path("central.db")).query_row(&select, [], |row| row.get(0)).map_err(|error| error.to_string())
+        connect(&self.path("central.db"))
+            .query_row(&select, [], |row| row.get(0))
+            .map_err(|error| error.to_string())
     }
 
     #[track_caller]

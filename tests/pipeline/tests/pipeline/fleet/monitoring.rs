@@ -43,11 +43,17 @@ fn a_dead_node_differs_from_an_idle_one() {
     });
     assert!(!idle.log().contains("http://"), "it listens unasked");
     let text = fleet.ok(&["status", SINK, "--max-lag", "1h"]);
-    assert_eq!(words(text.lines().next().unwrap()).join(" "), "NODE LAST CONTACT BACKLOG LAG SCHEMA WAITING DEAD");
+    assert_eq!(
+        words(text.lines().next().unwrap()).join(" "),
+        "NODE LAST CONTACT BACKLOG LAG SCHEMA WAITING DEAD"
+    );
     assert_has(&text, " v1 ");
     let status = fleet.status(SINK);
     let [dead, idle] = [0, 1].map(|at| &status["nodes"][at]);
-    assert!(dead["silence_ms"].as_i64().unwrap() >= 2000 && dead["contact_ms"].as_i64() < idle["contact_ms"].as_i64());
+    assert!(
+        dead["silence_ms"].as_i64().unwrap() >= 2000
+            && dead["contact_ms"].as_i64() < idle["contact_ms"].as_i64()
+    );
     assert!(idle["lag_ms"].is_u64() && idle["in_snapshot"] == false && idle["schema_version"] == 1, "{idle}");
     assert!(["backlog", "waiting", "dead"].iter().all(|field| idle[field] == 0), "{idle}");
     assert_has(&fleet.ok(&["status", "central.db"]), SINK);
@@ -108,8 +114,21 @@ fn every_documented_metric_is_served() {
     let mut agents = Vec::new();
     for (at, (node, label)) in names.into_iter().enumerate() {
         fleet.node_with(&at.to_string(), "a");
-        agents.push(fleet.spawn(&["agent", &format!("{at}.db"), "--node", node, "--to", &broker, "--listen", "0"]));
-        await_get(&consumer, "/metrics", &format!("\nschema_cdc_node_backlog_records{{node=\"{label}\"}} 0\n"));
+        agents.push(fleet.spawn(&[
+            "agent",
+            &format!("{at}.db"),
+            "--node",
+            node,
+            "--to",
+            &broker,
+            "--listen",
+            "0",
+        ]));
+        await_get(
+            &consumer,
+            "/metrics",
+            &format!("\nschema_cdc_node_backlog_records{{node=\"{label}\"}} 0\n"),
+        );
     }
     await_get(&consumer, "/metrics", "\nschema_cdc_changes_total 3\n");
     await_get(&agents[0], "/metrics", "\nschema_cdc_changes_total 1\n");
@@ -126,17 +145,20 @@ fn every_documented_metric_is_served() {
     await_get(&consumer, "/metrics", &format!("silence_seconds{{node=\"{}\"}} NaN\n", names[0].1));
 }
 
-/// Each line is run with its paths and its broker moved into the site, where it gets as far as a missing file.
+/// Each line is run with its paths, port and broker moved into the site, where it gets as far as a missing file.
 #[test]
 fn the_units_have_valid_command_lines() {
     let (fleet, broker) = (Fleet::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     for (unit, missing) in [("agent", "app.db"), ("consumer", "fleet/schemas")] {
         let text = manual(&format!("operations/schema-cdc-{unit}.service"));
-        let line = text.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/schema-cdc ")).unwrap();
+        let line =
+            text.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/schema-cdc ")).unwrap();
         let line = line
             .replace("broker.example", &broker.local_addr().unwrap().to_string())
             .replace("/var/lib/schema-cdc/", "")
-            .replace(" /", " ./");
+            .replace(" /", " ./")
+            .replace("9464", "0")
+            .replace("9465", "0");
         let output = fleet.command(&words(&line)).env("SCHEMA_CDC_AMQP_PASSWORD", "unused").output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert_has(&String::from_utf8(output.stderr).unwrap(), missing);

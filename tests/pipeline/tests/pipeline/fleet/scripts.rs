@@ -27,7 +27,10 @@ fn values_pass_through_exactly() {
     fleet.ok(&words("schemas export n.db --dir schemas"));
     fleet.sql("next.db", "CREATE TABLE t (id INTEGER PRIMARY KEY, a, b)");
     fleet.ok(&words("schemas export next.db --dir schemas"));
-    script(&fleet, "row.b = row.a ~= NULL and type(row.a) == 'userdata' and blob(row.a.bytes) or row.a assert(row.a == row.b)");
+    script(
+        &fleet,
+        "row.b = row.a ~= NULL and type(row.a) == 'userdata' and blob(row.a.bytes) or row.a assert(row.a == row.b)",
+    );
     fleet.send("n");
     fleet.mirrors("n.db", "n", "central.db").unwrap();
     fleet.assert_rows("a IS b AND typeof(a) = typeof(b)", &["1"; 11].join("; "));
@@ -39,7 +42,8 @@ fn a_script_has_only_the_listed_globals() {
     let fleet = adding_b();
     let absent = "io os package require debug coroutine load loadfile dofile print pcall xpcall _G rawset \
                   getmetatable setmetatable collectgarbage math.random string.dump ('').dump";
-    let checks: Vec<_> = words(absent).iter().map(|name| format!("assert({name} == nil, [[{name}]]);")).collect();
+    let checks: Vec<_> =
+        words(absent).iter().map(|name| format!("assert({name} == nil, [[{name}]]);")).collect();
     script(&fleet, &(checks.concat() + "row.b = 'checked'"));
     assert_has(&fleet.ok(&TRY), "checked");
 }
@@ -52,10 +56,16 @@ fn failures_and_limits_name_the_line() {
         ("local s = ('a'):rep(40):find(('a*'):rep(30) .. 'b')", "2: it ran for more than"),
         ("local s = ('a'):rep(1e6):gsub('[ab]-%f[c]', '')", "2: it ran for more than"),
         ("local s = ('x'):rep(1e7) while true do local t = s:upper() end", "2: it ran for more than"),
-        ("local s = ('a'):rep(1e7):find(('a'):rep(5e6) .. 'b', 1, true)", "2: the search would take too long"),
+        (
+            "local s = ('a'):rep(1e7):find(('a'):rep(5e6) .. 'b', 1, true)",
+            "2: the search would take too long",
+        ),
         ("table.move({}, 1, 1 << 60, 2)", "2: `move` was given more"),
         ("row.b = ('x'):rep(1e9)", "1: it needs more than 64 MiB"),
-        ("local s, t = ('x'):rep(1e6), {} for i = 1, 100 do t[i] = blob(s .. i) end", "1: it needs more than 64 MiB"),
+        (
+            "local s, t = ('x'):rep(1e6), {} for i = 1, 100 do t[i] = blob(s .. i) end",
+            "1: it needs more than 64 MiB",
+        ),
         ("row.b = string.match(row.a, '.')", "2: `match` needs strings, and was given NULL"),
         ("row.b = ('x'):match('[')", "2: malformed pattern"),
         ("row.b = tostring({})", "2: a table has no text"),

@@ -8,7 +8,11 @@ use crate::support::{BINARY, Site};
 
 /// The code blocks in one language, joined.
 fn blocks(text: &str, language: &str) -> String {
-    text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    text.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 #[test]
