@@ -1,17 +1,21 @@
-//! The open database, and the path of a write to the disk.
+//! The store's calls, on an instance that writes or on one that reads beside it.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use rocksdb::checkpoint::Checkpoint;
-use rocksdb::{ReadOptions, WriteBatch, WriteOptions, properties};
-use schema_core::backend::{Engine, GroupSync, Op, Placement, Source, Visit, Writer, WriterGuard, Writes};
+use rocksdb::{WriteBatch, properties};
+use schema_core::backend::{Engine, Op, Placement, Source, Visit, Writes};
 use schema_core::codec::KeyBuf;
-use schema_core::{Descriptor, Durability, Error, Plan, Result, TableStats};
+use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
+use crate::changes::RocksLog;
 use crate::families::{Access, Families};
-use crate::log::{LogState, Record, RocksLog};
+use crate::log::{self, Record};
 use crate::moment::{Hold, Moment, RocksRows};
+use crate::primary::Primary;
 use crate::secondary::Secondary;
 use crate::stored::Stored;
 use crate::transaction::RocksTransaction;
@@ -21,76 +25,37 @@ use crate::{Options, Tuning, engine_error, meta, migrate};
 pub struct Rocks {
     instance: Instance,
     /// The catalog's tables, then the retired ones.
-    pub(crate) tables: Vec<Stored>,
+    pub(crate) tables: Arc<[Stored]>,
 }
 
 enum Instance {
-    Primary(Box<Primary>),
+    Primary(Arc<Primary>),
     Secondary(Box<Secondary>),
 }
 
-/// The one instance that writes.
-pub(crate) struct Primary {
-    pub families: Families,
-    pub log: Option<LogState>,
-    writer: Writer<()>,
-    sync: GroupSync,
-    durability: Durability,
-    // The crate would otherwise build these anew for every call.
-    read_options: ReadOptions,
-    write_options: WriteOptions,
-}
-
-impl Primary {
-    pub(crate) fn lock(&self) -> Result<WriterGuard<'_, ()>> {
-        let guard = self.writer.lock()?;
-        self.sync.check().map(|()| guard)
-    }
-
-    /// Writes unsynced and lets the next writer in before waiting for the disk, so that they can share a sync.
-    pub(crate) fn commit(
-        &self,
-        guard: WriterGuard<'_, ()>,
-        batch: WriteBatch,
-        records: &[Vec<u8>],
-    ) -> Result<()> {
-        let write = |batch| {
-            self.families
-                .db()
-                .write_opt(batch, &self.write_options)
-                .map_err(engine_error)
-                .map(|()| self.sync.committed())
-        };
-        let ticket = match &self.log {
-            Some(log) if !records.is_empty() => log.append(&self.families, batch, records, write)?,
-            _ => write(batch)?,
-        };
-        drop(guard);
-        if self.durability == Durability::Synced { self.wait_for_disk(ticket) } else { Ok(()) }
-    }
-
-    pub(crate) fn wait_for_disk(&self, ticket: u64) -> Result<()> {
-        self.sync.wait(ticket, || self.families.db().flush_wal(true))
-    }
-}
-
 impl Rocks {
-    pub(crate) fn primary(&self) -> Result<&Primary> {
+    pub(crate) fn primary(&self) -> Result<&Arc<Primary>> {
         match &self.instance {
             Instance::Primary(primary) => Ok(primary),
             Instance::Secondary(_) => Err(Error::ReadOnly),
         }
     }
+}
 
-    /// The tables that are stored now: a retired one may have been dropped since the store opened.
-    pub(crate) fn live_tables(&self, families: &Families) -> Result<Vec<&Stored>> {
-        let stored = families.records::<serde::de::IgnoredAny>(Placement::KEY)?;
-        Ok(self
-            .tables
-            .iter()
-            .filter(|table| stored.iter().any(|(name, _)| *name == table.table().name))
-            .collect())
+/// Whether another program may write to the database.
+fn may_be_shared(families: &[String], tables: &[&Descriptor]) -> bool {
+    let mut ours = HashSet::from([rocksdb::DEFAULT_COLUMN_FAMILY_NAME, meta::FAMILY, log::FAMILY]);
+    for table in tables.iter().filter(|table| !table.raw) {
+        ours.extend(table.indexes.iter().map(|index| index.name).chain([table.name]));
     }
+    tables.iter().any(|table| table.raw)
+        || !families.iter().any(|name| name == meta::FAMILY)
+        || !families.iter().all(|name| ours.contains(name.split('@').next().unwrap_or(name)))
+}
+
+/// RocksDB syncs what is in a new folder, but not the folder's own name.
+fn sync_parent(path: &Path) -> Result<()> {
+    File::open(path.join("..")).and_then(|parent| parent.sync_all()).map_err(|error| Error::open(path, error))
 }
 
 impl Engine for Rocks {
@@ -101,9 +66,15 @@ impl Engine for Rocks {
 
     fn open(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Self> {
         let resolve = |placements: Vec<Placement>, families: &Families| {
-            placements.into_iter().map(|placement| Stored::new(placement, families)).collect::<Result<_>>()
+            placements
+                .into_iter()
+                .map(|placement| Stored::new(placement, families))
+                .collect::<Result<Arc<[_]>>>()
         };
         let names = Families::list(path)?;
+        let declared = tables.iter().map(|table| 1 + table.indexes.len()).sum();
+        let count = names.as_ref().map_or(0, Vec::len).max(declared);
+        let options = &options.clone().tuning(options.tuning.for_families(count));
         if options.read_only {
             let names = names.ok_or_else(|| Error::open(path, "there is no database there to read"))?;
             let secondary = Secondary::new(path, names, &options.tuning)?;
@@ -115,25 +86,22 @@ impl Engine for Rocks {
             drop(lease);
             return Ok(Self { tables, instance: Instance::Secondary(Box::new(secondary)) });
         }
-        if names.as_ref().is_some_and(|names| !names.iter().any(|name| name == meta::FAMILY)) {
-            // Opening for writing moves files about, which another program's database is spared if we refuse it.
+        if names.as_ref().is_some_and(|names| may_be_shared(names, tables)) {
+            // Opening for writing moves files about, and drops the rest of the write-ahead log at a record that
+            // needs another program's merge operator. A reader fails on that record instead.
             Self::plan(path, tables, options)?;
         }
+        let is_new = names.is_none();
         let names = names.unwrap_or_else(|| vec![rocksdb::DEFAULT_COLUMN_FAMILY_NAME.into()]);
         let families = Families::open(path, names, &options.tuning, Access::Write)?;
         let plan = migrate::plan(&families, tables, options)?;
         let (families, placements) = migrate::run(families, &plan, options)?;
         let tables = resolve(placements, &families)?;
-        let primary = Primary {
-            log: LogState::load(&families)?,
-            families,
-            writer: Writer::new(()),
-            sync: GroupSync::default(),
-            durability: options.durability,
-            read_options: ReadOptions::default(),
-            write_options: WriteOptions::default(),
-        };
-        Ok(Self { instance: Instance::Primary(Box::new(primary)), tables })
+        if is_new {
+            sync_parent(path)?;
+        }
+        let primary = Primary::new(families, tables.clone(), options.durability)?;
+        Ok(Self { instance: Instance::Primary(Arc::new(primary)), tables })
     }
 
     fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Plan> {
@@ -185,21 +153,20 @@ impl Engine for Rocks {
     }
 
     fn snapshot(&self) -> Result<Moment<'_>> {
-        Ok(match &self.instance {
-            Instance::Primary(primary) => {
-                Moment::new(&primary.families, &self.tables, Hold::Snapshot(primary.families.db().snapshot()))
+        match &self.instance {
+            Instance::Primary(primary) => Ok(primary.snapshot()),
+            Instance::Secondary(secondary) => {
+                Ok(Moment::leased(secondary.lease_for(&self.tables)?, &self.tables))
             }
-            Instance::Secondary(secondary) => Moment::leased(secondary.lease()?, &self.tables),
-        })
+        }
     }
 
     fn log(self: &Arc<Self>) -> Result<RocksLog> {
-        RocksLog::new(self.clone())
+        RocksLog::new(self.primary()?.clone())
     }
 
     fn flush(&self) -> Result<()> {
-        let primary = self.primary()?;
-        primary.wait_for_disk(primary.sync.committed())
+        self.primary()?.flush()
     }
 
     fn checkpoint(&self, path: &Path) -> Result<()> {
@@ -209,7 +176,8 @@ impl Engine for Rocks {
         }
         Checkpoint::new(db)
             .and_then(|checkpoint| checkpoint.create_checkpoint(path))
-            .map_err(|error| Error::open(path, error))
+            .map_err(|error| Error::open(path, error))?;
+        sync_parent(path)
     }
 
     fn compact(&self) -> Result<()> {
@@ -245,8 +213,7 @@ impl Engine for Rocks {
     fn drop_retired(&self, name: &str) -> Result<bool> {
         let primary = self.primary()?;
         let (guard, families, mut batch) = (primary.lock()?, &primary.families, WriteBatch::default());
-        let Some(table) = self.live_tables(families)?.into_iter().find(|table| table.table().name == name)
-        else {
+        let Some(table) = primary.live_tables()?.into_iter().find(|table| table.table().name == name) else {
             return Ok(false);
         };
         families.remove_record(&mut batch, &table.placement.key())?;

@@ -1,14 +1,12 @@
 //! An open RocksDB, with its column families resolved once.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use rocksdb::{
     ColumnFamily, ColumnFamilyDescriptor, DBWithThreadMode, ErrorKind, SingleThreaded, WriteBatch,
 };
 use schema_core::{Error, Result};
 
-use crate::secondary::Lease;
 use crate::{Tuning, engine_error};
 
 pub(crate) type Db = DBWithThreadMode<SingleThreaded>;
@@ -30,25 +28,6 @@ self_cell::self_cell!(
 pub(crate) struct Families {
     resolved: Resolved,
     names: Vec<String>,
-}
-
-/// The families that a read uses, and keeps open.
-#[derive(Clone)]
-pub(crate) enum Held<'a> {
-    Borrowed(&'a Families),
-    Leased(Arc<Lease<'a>>),
-}
-
-impl std::ops::Deref for Held<'_> {
-    type Target = Families;
-
-    #[inline]
-    fn deref(&self) -> &Families {
-        match self {
-            Self::Borrowed(families) => families,
-            Self::Leased(lease) => lease.families(),
-        }
-    }
 }
 
 /// How the folder is opened.

@@ -20,6 +20,7 @@
 //! # Ok::<(), schema_core::Error>(())
 //! ```
 
+mod changes;
 mod engine;
 mod families;
 #[cfg(feature = "cli")]
@@ -30,14 +31,15 @@ mod merged;
 mod meta;
 mod migrate;
 mod moment;
+mod primary;
 mod secondary;
 mod staged;
 mod stored;
 mod transaction;
 mod tuning;
 
+pub use changes::RocksLog;
 pub use engine::Rocks;
-pub use log::RocksLog;
 /// The engine's own crate, for [`Tuning`].
 pub use rocksdb;
 pub use tuning::Tuning;

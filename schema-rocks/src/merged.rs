@@ -7,7 +7,8 @@ use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions};
 use schema_core::Result;
 
 use crate::engine_error;
-use crate::families::{Db, Family, Held};
+use crate::families::{Db, Family};
+use crate::secondary::Held;
 use crate::staged::{Changes, bounds};
 
 /// The lowest key, and the lowest key past the end if there is one.

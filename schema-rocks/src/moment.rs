@@ -6,9 +6,9 @@ use schema_core::backend::{Query, Rows, Source, Visit};
 use schema_core::codec::KeyBuf;
 
 use crate::engine_error;
-use crate::families::{Db, Families, Family, Held};
+use crate::families::{Db, Families, Family};
 use crate::merged::{ByteRange, Merged};
-use crate::secondary::Lease;
+use crate::secondary::{Held, Lease};
 use crate::staged::Staged;
 use crate::stored::Stored;
 

@@ -7,14 +7,19 @@
 //! needed, or when old memtable entries now hide newer rows. Both are recorded in the manifest first, so an
 //! instance is used only while the manifest is as it was before the instance opened.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use schema_core::backend::Placement;
 use schema_core::{Error, Result};
+use serde::Deserialize;
 use tempfile::TempDir;
 
 use crate::families::{Access, Families};
+use crate::stored::Stored;
 use crate::{Tuning, engine_error};
 
 /// How long a read tries to open an instance between two changes to the manifest.
@@ -72,6 +77,23 @@ impl Secondary {
         ))
     }
 
+    /// A lease under which `tables` are still as they were: the writer may have restarted and migrated them.
+    pub(crate) fn lease_for(&self, tables: &[Stored]) -> Result<Lease<'_>> {
+        self.lease().and_then(|lease| check_versions(lease.families(), tables).map(|()| lease)).map_err(
+            |error| {
+                // A migration that dropped a family leaves nothing to lease, so look at the records alone.
+                let records = vec![rocksdb::DEFAULT_COLUMN_FAMILY_NAME.into(), crate::meta::FAMILY.into()];
+                let check = || {
+                    check_versions(Self::new(&self.path, records, &self.tuning)?.lease()?.families(), tables)
+                };
+                match &error {
+                    Error::Open { .. } if let Err(newer @ Error::NewerDatabase { .. }) = check() => newer,
+                    _ => error,
+                }
+            },
+        )
+    }
+
     fn open(&self, manifest: Manifest) -> Result<Instance> {
         let scratch = tempfile::tempdir().map_err(|error| Error::open(&self.path, error))?;
         let families =
@@ -86,6 +108,26 @@ impl Secondary {
     }
 }
 
+fn check_versions(families: &Families, tables: &[Stored]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Record {
+        table: Versioned,
+    }
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let records: HashMap<String, Record> = families.records(Placement::KEY)?.into_iter().collect();
+    for ours in tables.iter().map(Stored::table) {
+        if let Some(stored) =
+            records.get(&ours.name).map(|record| record.table.version).filter(|stored| *stored > ours.version)
+        {
+            return Err(Error::NewerDatabase { table: ours.name.clone(), stored, version: ours.version });
+        }
+    }
+    Ok(())
+}
+
 impl Lease<'_> {
     pub(crate) fn families(&self) -> &Families {
         &self.instance.as_ref().expect("the lease is alive").families
@@ -95,5 +137,24 @@ impl Lease<'_> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         self.pool.idle.lock().extend(self.instance.take());
+    }
+}
+
+/// The families that a read uses, and keeps open.
+#[derive(Clone)]
+pub(crate) enum Held<'a> {
+    Borrowed(&'a Families),
+    Leased(Arc<Lease<'a>>),
+}
+
+impl std::ops::Deref for Held<'_> {
+    type Target = Families;
+
+    #[inline]
+    fn deref(&self) -> &Families {
+        match self {
+            Self::Borrowed(families) => families,
+            Self::Leased(lease) => lease.families(),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Writes held in memory until they commit as one batch.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use rocksdb::WriteBatch;
 
@@ -17,12 +18,28 @@ pub(crate) struct Staged {
 #[derive(Default)]
 pub(crate) struct Changes {
     pub keys: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    cleared: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Each range's start and end. No two touch.
+    cleared: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Changes {
     pub(crate) fn is_cleared(&self, key: &[u8]) -> bool {
-        self.cleared.iter().any(|(start, end)| (&start[..]..end).contains(&key))
+        self.last_cleared_up_to(key).is_some_and(|(_, end)| key < &end[..])
+    }
+
+    fn last_cleared_up_to(&self, key: &[u8]) -> Option<(&Vec<u8>, &Vec<u8>)> {
+        self.cleared.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back()
+    }
+
+    fn add_cleared(&mut self, mut start: Vec<u8>, mut end: Vec<u8>) {
+        while let Some((other, _)) =
+            self.last_cleared_up_to(&end).filter(|(_, other_end)| **other_end >= start)
+        {
+            let other = other.clone();
+            end = self.cleared.remove(&other).into_iter().fold(end, Ord::max);
+            start = start.min(other);
+        }
+        self.cleared.insert(start, end);
     }
 }
 
@@ -51,7 +68,9 @@ impl Staged {
         for key in doomed {
             changes.keys.remove(&key);
         }
-        changes.cleared.extend(stored_end.filter(|end| start < *end).map(|end| (start, end)));
+        if let Some(end) = stored_end.filter(|end| start < *end) {
+            changes.add_cleared(start, end);
+        }
     }
 
     pub(crate) fn to_batch(&self, families: &Families) -> WriteBatch {
@@ -76,6 +95,5 @@ pub(crate) fn bounds<'k>(
     start: &'k [u8],
     end: Option<&'k [u8]>,
 ) -> impl std::ops::RangeBounds<[u8]> + use<'k> {
-    use std::ops::Bound;
     (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))
 }

@@ -4,10 +4,10 @@ use schema_core::Result;
 use schema_core::backend::{Op, Source, Span, Visit, WriterGuard, Writes};
 use schema_core::codec::KeyBuf;
 
-use crate::engine::Primary;
 use crate::families::Family;
 use crate::log::Record;
 use crate::moment::{Moment, RocksRows};
+use crate::primary::Primary;
 use crate::stored::{IndexEntry, Stored};
 
 /// Staged writes, and the right to commit them.

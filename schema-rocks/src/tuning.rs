@@ -16,6 +16,7 @@ pub struct Tuning {
     cache_bytes: usize,
     cache: Arc<OnceLock<Cache>>,
     compression: DBCompressionType,
+    has_many_families: bool,
     database: Option<Adjust>,
     tables: Vec<(&'static Descriptor, Adjust)>,
 }
@@ -26,6 +27,7 @@ impl Default for Tuning {
             cache_bytes: 512 << 20,
             cache: Arc::default(),
             compression: DBCompressionType::Lz4,
+            has_many_families: false,
             database: None,
             tables: Vec::new(),
         }
@@ -59,6 +61,10 @@ impl Tuning {
         self
     }
 
+    pub(crate) fn for_families(&self, count: usize) -> Self {
+        Self { has_many_families: count > 32, ..self.clone() }
+    }
+
     /// The options that the database is opened with.
     pub fn database_options(&self) -> Options {
         let mut options = Options::default();
@@ -81,11 +87,21 @@ impl Tuning {
         blocks.set_block_cache(self.cache.get_or_init(|| Cache::new_hyper_clock_cache(self.cache_bytes, 0)));
         blocks.set_bloom_filter(10.0, false);
         blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
-        let mut options = Options::default();
+        // A read pays for each pair of overlapping range tombstones in the memtable, so it is flushed before it
+        // has many. The crate has no setter for this.
+        let mut options = Options::default()
+            .get_options_from_string("memtable_max_range_deletions=256")
+            .expect("RocksDB has this option");
         options.set_block_based_table_factory(&blocks);
         options.set_compression_type(self.compression);
-        options.set_memtable_prefix_bloom_ratio(0.02);
-        options.set_memtable_whole_key_filtering(true);
+        // A memtable takes its filter and its first block however little it holds. Those of some hundred families
+        // would fill the memtables' budget, and every write would flush.
+        if self.has_many_families {
+            options.set_arena_block_size(64 << 10);
+        } else {
+            options.set_memtable_prefix_bloom_ratio(0.02);
+            options.set_memtable_whole_key_filtering(true);
+        }
         let declared = family.split('@').next().unwrap_or(family);
         for (table, adjust) in &self.tables {
             if table.name == declared || table.indexes.iter().any(|index| index.name == declared) {

@@ -9,19 +9,19 @@ use crate::families::{Families, Family};
 
 pub(crate) struct LogState {
     pub family: Family,
-    pub(super) ends: Mutex<Ends>,
-    pub(super) grown: Condvar,
+    pub(crate) ends: Mutex<Ends>,
+    pub(crate) grown: Condvar,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Ends {
+pub(crate) struct Ends {
     pub oldest: u64,
     pub newest: u64,
     /// The commit to wait for before the newest record is on disk.
     pub ticket: u64,
 }
 
-pub(super) fn position(key: &[u8]) -> Result<u64> {
+pub(crate) fn position(key: &[u8]) -> Result<u64> {
     key.try_into()
         .map(u64::from_be_bytes)
         .map_err(|_| Error::format("the change log", "a key is not a position"))

@@ -12,6 +12,7 @@ on_both!(
     a_changed_shape_needs_a_version,
     a_version_needs_a_way_there,
     an_older_program_is_refused,
+    a_read_only_program_is_stopped_by_a_migration,
     a_dry_run_changes_nothing,
     long_work_can_be_refused,
     unknown_or_damaged_bookkeeping_is_refused,
@@ -186,4 +187,28 @@ fn a_program_that_has_the_file_open_is_stopped_by_a_migration() {
         assert_eq!((call(&old), call(&old)), (refused.clone(), refused));
         assert_eq!(rows::<InCents>(&new), [InCents { id: 1, amount: 500 }]);
     }
+}
+
+table!(Plain: PlainRow(name = "default") { #[schema(key)] id: u8, amount: u32 });
+table!(Wider: WiderRow(name = "default", version = 2) { #[schema(key)] id: u8, amount: u32, #[schema(since = 2, default)] tax: u8 });
+table!(Moved: MovedRow(name = "default", version = 2, from = PlainRow) { #[schema(key)] id: u16 });
+
+impl From<PlainRow> for MovedRow {
+    fn from(old: PlainRow) -> Self {
+        Self { id: old.id.into() }
+    }
+}
+
+fn a_read_only_program_is_stopped_by_a_migration<E: Backend>() {
+    fn check<E: Backend, Old: Contains<T>, New: Catalog, T: Schema>(row: T) {
+        let site = Site::<E>::with::<Old, T>(&[row]);
+        let reader = site.open_with::<Old>(&Options::default().read_only()).unwrap();
+        assert_eq!(rows::<T>(&reader).len(), 1);
+        let _writer = site.open::<New>();
+        let refused = Error::NewerDatabase { table: T::DESCRIPTOR.name.into(), stored: 2, version: 1 };
+        assert_eq!(reader.scan::<T>().next().and_then(Result::err), Some(refused));
+    }
+    check::<E, Plain, Wider, _>(PlainRow { id: 1, amount: 5 });
+    check::<E, Plain, Moved, _>(PlainRow { id: 1, amount: 5 });
+    check::<E, Euros, Cents, _>(InEuros { id: 1, amount: 5 });
 }

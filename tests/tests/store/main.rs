@@ -27,5 +27,6 @@ mod crashes;
 #[cfg(feature = "observe")]
 mod observe;
 mod operations;
+mod rocks;
 mod support;
 mod syncs;
