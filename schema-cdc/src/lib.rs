@@ -30,7 +30,7 @@ pub mod cli;
 mod failure;
 #[cfg(feature = "relay")]
 pub mod relay;
-#[cfg(feature = "amqp")]
+#[cfg(any(feature = "amqp", feature = "couchbase"))]
 mod remote;
 #[cfg(feature = "relay")]
 pub mod sink;

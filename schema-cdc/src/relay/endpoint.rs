@@ -19,6 +19,9 @@ pub enum Endpoint {
     /// `amqp[s]://USER@HOST:PORT/VHOST`.
     #[cfg(feature = "amqp")]
     Amqp(super::amqp::Broker),
+    /// `couchbase[s]://USER@HOST:PORT/BUCKET/SCOPE/COLLECTION`.
+    #[cfg(feature = "couchbase")]
+    Couchbase(crate::sink::Keyspace),
 }
 
 impl FromStr for Endpoint {
@@ -39,6 +42,8 @@ impl FromStr for Endpoint {
             "jsonl" => path().map(Self::Jsonl),
             #[cfg(feature = "amqp")]
             "amqp" | "amqps" => super::amqp::Broker::parse(url).map(Self::Amqp),
+            #[cfg(feature = "couchbase")]
+            "couchbase" | "couchbases" => crate::sink::Keyspace::parse(url).map(Self::Couchbase),
             _ => Err(Failure::fatal(
                 "a URL is `sqlite:PATH`, `jsonl:PATH`, or, with their features, `amqp[s]://...` or `couchbase[s]://...`",
             )),
@@ -52,6 +57,10 @@ impl Endpoint {
         Ok(match self {
             Self::Sqlite(path) => Box::new(SqliteSink::open(path, create)?),
             Self::Jsonl(path) => Box::new(JsonlSink::open(path, create)?),
+            #[cfg(feature = "couchbase")]
+            Self::Couchbase(keyspace) => {
+                Box::new(crate::sink::CouchbaseSink::open(keyspace.clone(), create)?)
+            }
             #[cfg(feature = "amqp")]
             Self::Amqp(_) => return Err(Failure::fatal("a broker holds no rows; name the consumer's sink")),
         })
@@ -104,6 +113,8 @@ impl fmt::Display for Endpoint {
             Self::Jsonl(path) => write!(f, "jsonl:{}", whole(path).display()),
             #[cfg(feature = "amqp")]
             Self::Amqp(broker) => broker.fmt(f),
+            #[cfg(feature = "couchbase")]
+            Self::Couchbase(keyspace) => keyspace.fmt(f),
         }
     }
 }

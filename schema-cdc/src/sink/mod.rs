@@ -1,5 +1,7 @@
 //! Where changes end up: SQLite, JSON Lines, Couchbase, or a [`Sink`] of your own.
 
+#[cfg(feature = "couchbase")]
+mod couchbase;
 mod files;
 pub mod json;
 mod jsonl;
@@ -11,6 +13,8 @@ use schema_core::Cell;
 use schema_core::changes::{Change, Layout};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "couchbase")]
+pub use self::couchbase::{CouchbaseSink, Keyspace};
 pub use files::FileRecords;
 pub use jsonl::JsonlSink;
 pub use sqlite::SqliteSink;

@@ -2,7 +2,9 @@
 
 mod amqp;
 mod broker;
+mod couchbase;
 mod fixtures;
 mod fleet;
 mod simulation;
+mod sinks;
 mod support;

@@ -49,6 +49,9 @@ pub(super) enum Access {
 pub(super) struct Faults {
     pub scripted: VecDeque<Fault>,
     pub injected: usize,
+    /// The id whose writes wait, and how many have.
+    pub held: Option<String>,
+    pub writes_held: usize,
     rates: Vec<(Fault, f64)>,
     state: u64,
 }

@@ -1,6 +1,7 @@
 //! One key-value connection: bootstrap, then document operations with their faults.
 
 use std::io;
+use std::time::Duration;
 
 use super::faults::{Access, Fault};
 use super::packet::{Request, Response, Status, opcode};
@@ -25,6 +26,7 @@ pub(super) fn serve(shared: &Shared, mut peer: Peer) -> io::Result<()> {
     let mut connection = Connection { shared, authenticated: peer.certified, scram: None, bucket: None };
     loop {
         let request = Request::read(&mut peer.stream)?;
+        wait_while_held(shared, &request);
         let fault = access(&request).and_then(|access| lock(&shared.faults).draw(access));
         let result = match fault {
             Some(Fault::TemporaryFailure) => Err(Status::TemporaryFailure),
@@ -40,6 +42,17 @@ pub(super) fn serve(shared: &Shared, mut peer: Peer) -> io::Result<()> {
             _ => result,
         };
         peer.send(&result.unwrap_or_else(Response::from).encode(&request))?;
+    }
+}
+
+fn wait_while_held(shared: &Shared, request: &Request) {
+    let is_held =
+        || lock(&shared.faults).held.as_ref().is_some_and(|id| request.key.ends_with(id.as_bytes()));
+    if access(request).is_some_and(|access| access != Access::Read) && is_held() {
+        lock(&shared.faults).writes_held += 1;
+        while is_held() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }
 

@@ -142,6 +142,17 @@ impl Server {
         lock(&self.shared.faults).scripted.push_back(fault);
     }
 
+    /// Makes writes to the document `id` wait, with all that follows them on their connections, until this is
+    /// called with `None`.
+    pub fn set_held(&self, id: Option<&str>) {
+        lock(&self.shared.faults).held = id.map(str::to_owned);
+    }
+
+    /// How many writes have had to wait.
+    pub fn writes_held(&self) -> usize {
+        lock(&self.shared.faults).writes_held
+    }
+
     /// How many faults have struck.
     pub fn faults_injected(&self) -> usize {
         lock(&self.shared.faults).injected

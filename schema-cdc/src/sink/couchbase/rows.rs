@@ -1,0 +1,202 @@
+//! Writing rows so that the highest position wins, erasing those below a floor, and reading them back.
+//!
+//! No transaction spans a row and its floor. A writer reads the floor after its write, and a sweep lists the
+//! rows after raising it, so at least one of the two sees the other and erases the row.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use futures_util::future::{try_join, try_join_all};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use schema_core::backend::to_json;
+use schema_core::changes::{Layout, PAGE_BYTES};
+
+use super::client::{Client, MAX_DOCUMENT_BYTES};
+use super::document::{self, Floors, Read, SharedLayout};
+use super::id;
+use crate::Outcome;
+use crate::sink::{Position, Refusal, Row};
+
+/// The documents that are written at once. The server syncs them together.
+const WRITES_IN_FLIGHT: usize = 256;
+/// Fewer are read at once, since no frame bounds their size.
+const READS_IN_FLIGHT: usize = 64;
+
+/// One frame's rows, and what is needed to write them.
+struct Batch<'b> {
+    client: &'b Client,
+    node: &'b str,
+    rows: &'b [Row],
+    layouts: HashMap<*const Layout, String>,
+    floors: Floors,
+}
+
+pub(super) async fn apply(client: &Client, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
+    let mut by_id = BTreeMap::<String, Vec<usize>>::new();
+    for (index, row) in rows.iter().enumerate() {
+        by_id.entry(id::row(node, &row.change)).or_default().push(index);
+    }
+    for changes in by_id.values_mut() {
+        changes.sort_by_key(|index| rows[*index].position());
+    }
+    let (layouts, floors) = try_join(store_layouts(client, rows), floors(client, node)).await?;
+    let batch = &Batch { client, node, rows, layouts, floors };
+    let written: Vec<_> = stream::iter(&by_id)
+        .map(|(id, changes)| async move { Outcome::Ok((id, changes[0], batch.write(id, changes).await?)) })
+        .buffer_unordered(WRITES_IN_FLIGHT)
+        .try_collect()
+        .await?;
+    // Rows that were passed over are included: an earlier attempt may have written them and died before this.
+    let floors = self::floors(client, node).await?;
+    let (mut refusals, mut sunk) = (Vec::new(), Vec::new());
+    for (id, index, (stored, refused)) in written {
+        let floor = floors.of(Some(&rows[index].change.layout.table));
+        sunk.extend(stored.filter(|stored| *stored < floor).map(|_| (id, floor)));
+        refusals.extend(refused);
+    }
+    erase(client, sunk).await?;
+    refusals.sort();
+    Ok(refusals)
+}
+
+impl Batch<'_> {
+    /// Writes the last of one row's `changes` that fits, unless the document is newer. Returns the position
+    /// that the document then has.
+    async fn write(&self, id: &str, changes: &[usize]) -> Outcome<(Option<Position>, Vec<Refusal>)> {
+        'read: loop {
+            let seen = self.client.get(id).await?;
+            let (stored, mut refusals) = (seen.as_ref().map(document::position), Vec::new());
+            for &index in changes.iter().rev() {
+                let row = &self.rows[index];
+                let (position, layout) = (row.position(), &row.change.layout);
+                if position < self.floors.of(Some(&layout.table)) || Some(position) < stored {
+                    break;
+                }
+                let body = document::row(self.node, row, &self.layouts[&Arc::as_ptr(layout)]);
+                if body.len() > MAX_DOCUMENT_BYTES {
+                    let reason = "the row is too large for a Couchbase document of 20 MiB; \
+                                  leave its large column out with `enable --exclude`";
+                    refusals.push((index, reason.to_owned()));
+                } else if seen.as_ref().is_some_and(|seen| seen.body == body)
+                    || self.client.swap(id, seen.as_ref(), &body).await?
+                {
+                    return Ok((Some(position), refusals));
+                } else {
+                    continue 'read;
+                }
+            }
+            return Ok((stored, refusals));
+        }
+    }
+}
+
+/// Stores the layouts that are not there yet, and returns the hash of each.
+async fn store_layouts(client: &Client, rows: &[Row]) -> Outcome<HashMap<*const Layout, String>> {
+    let (mut hashes, mut bodies) = (HashMap::new(), HashMap::new());
+    for layout in rows.iter().map(|row| &row.change.layout) {
+        hashes.entry(Arc::as_ptr(layout)).or_insert_with(|| {
+            let body = to_json(&SharedLayout { layout: layout.clone() }).into_bytes();
+            let hash = id::hash(&body);
+            bodies.insert(id::layout(&hash), body);
+            hash
+        });
+    }
+    let store = |(id, body): (String, Vec<u8>)| async move {
+        let is_there = client.get(&id).await?.is_some_and(|found| found.body == body);
+        if is_there { Ok(()) } else { client.set(&id, Some(&body)).await }
+    };
+    try_join_all(bodies.into_iter().map(store)).await?;
+    Ok(hashes)
+}
+
+async fn floors(client: &Client, node: &str) -> Outcome<Floors> {
+    let id = id::floor(node);
+    Floors::parse(&id, client.get(&id).await?.as_ref())
+}
+
+/// Removes each document if it is below the floor beside it.
+async fn erase(client: &Client, documents: impl IntoIterator<Item = (&String, Position)>) -> Outcome {
+    let erase_one = |(id, floor): (&String, Position)| {
+        let id = id.clone();
+        async move {
+            while let Some(seen) = client.get(&id).await?
+                && document::position(&seen) < floor
+                && !client.remove(&id, Some(&seen)).await?
+            {}
+            Outcome::Ok(())
+        }
+    };
+    stream::iter(documents).map(erase_one).buffer_unordered(READS_IN_FLIGHT).try_collect().await
+}
+
+pub(super) async fn raise_floor(
+    client: &Client,
+    node: &str,
+    table: Option<&str>,
+    floor: Position,
+) -> Outcome {
+    let id = id::floor(node);
+    let floor = loop {
+        let seen = client.get(&id).await?;
+        let mut floors = Floors::parse(&id, seen.as_ref())?;
+        // The sweep runs all the same: whoever raised it may have died before the end of theirs.
+        if floors.of(table) >= floor {
+            break floors.of(table);
+        }
+        floors.raise(table, floor);
+        if client.swap(&id, seen.as_ref(), to_json(&floors).as_bytes()).await? {
+            break floor;
+        }
+    };
+    let (prefix, mut next) = (id::rows(node, table), Some(String::new()));
+    while let Some(after) = next {
+        let page = client.ids(&prefix, &after).await?;
+        erase(client, page.ids.iter().map(|id| (id, floor))).await?;
+        next = page.more_after;
+    }
+    Ok(())
+}
+
+/// Some live rows whose ids are above `after`, or none at the end; and the last id that was read.
+pub(super) async fn read_back(
+    client: &Client,
+    node: &str,
+    table: &str,
+    mut after: String,
+) -> Outcome<(Vec<Row>, String)> {
+    let (prefix, mut layouts) = (id::rows(node, Some(table)), HashMap::<String, Option<Arc<Layout>>>::new());
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    loop {
+        let page = client.ids(&prefix, &after).await?;
+        for ids in page.ids.chunks(READS_IN_FLIGHT) {
+            let documents = try_join_all(ids.iter().map(|id| client.get(id))).await?;
+            for read in documents.into_iter().flatten().filter_map(|stored| Read::live(&stored)) {
+                let hash = read.layout.clone().unwrap_or_default();
+                if !layouts.contains_key(&hash) {
+                    layouts.insert(hash.clone(), layout(client, &hash).await?);
+                }
+                let row = read.into_row(table, layouts[&hash].as_ref());
+                bytes += row.change.size();
+                rows.push(row);
+            }
+            after.clone_from(&ids[ids.len() - 1]);
+            if bytes >= PAGE_BYTES {
+                break;
+            }
+        }
+        // A page may hold nothing but tombstones.
+        if !rows.is_empty() || page.more_after.is_none() {
+            return Ok((rows, after));
+        }
+    }
+}
+
+async fn layout(client: &Client, hash: &str) -> Outcome<Option<Arc<Layout>>> {
+    if hash.len() != id::hash(&[]).len() {
+        return Ok(None);
+    }
+    let stored = client.get(&id::layout(hash)).await?.filter(|stored| id::hash(&stored.body) == hash);
+    Ok(stored
+        .and_then(|stored| serde_json::from_slice::<SharedLayout>(&stored.body).ok())
+        .map(|shared| shared.layout))
+}
