@@ -136,6 +136,8 @@ pub trait Visit {
     type Output;
     /// Whether only the key is read, so that a backend need not fetch the rest.
     const KEYS_ONLY: bool = false;
+    /// Whether a backend may allocate as it goes, which it may not while it lends out rows.
+    const MAY_ALLOCATE: bool = false;
 
     /// Reads the row.
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output>;

@@ -68,11 +68,34 @@ impl<'a> Merged<'a> {
     /// The next key and its value.
     #[inline]
     pub(crate) fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
-        loop {
-            if std::mem::take(&mut self.spent) {
-                self.stored
-                    .with_dependent_mut(|_, stored| if self.reverse { stored.prev() } else { stored.next() });
+        if self.staged.is_none() {
+            self.pass_spent();
+        } else if let Some(entry) = self.next_staged()? {
+            return Ok(Some(entry));
+        }
+        let entries = self.stored.borrow_dependent();
+        match entries.item() {
+            // An iterator that fails just ends, so its end proves nothing without this.
+            None => entries.status().map_err(engine_error).map(|()| None),
+            item => {
+                self.spent = true;
+                Ok(item)
             }
+        }
+    }
+
+    #[inline]
+    fn pass_spent(&mut self) {
+        if std::mem::take(&mut self.spent) {
+            self.stored
+                .with_dependent_mut(|_, stored| if self.reverse { stored.prev() } else { stored.next() });
+        }
+    }
+
+    /// The next entry if it is a staged one. Otherwise `stored` is left on the next entry.
+    fn next_staged(&mut self) -> Result<Option<(&'a [u8], &'a [u8])>> {
+        loop {
+            self.pass_spent();
             let entries = self.stored.borrow_dependent();
             let Some((changes, staged)) = &mut self.staged else { break };
             let mut after = staged.clone();
@@ -95,14 +118,6 @@ impl<'a> Merged<'a> {
                 }
             }
         }
-        let entries = self.stored.borrow_dependent();
-        match entries.item() {
-            // An iterator that fails just ends, so its end proves nothing without this.
-            None => entries.status().map_err(engine_error).map(|()| None),
-            item => {
-                self.spent = true;
-                Ok(item)
-            }
-        }
+        Ok(None)
     }
 }

@@ -1,5 +1,7 @@
 //! Reads of the database as of one moment, with any staged writes laid over it.
 
+mod indexed;
+
 use rocksdb::{ReadOptions, SnapshotWithThreadMode};
 use schema_core::Result;
 use schema_core::backend::{Query, Rows, Source, Visit};
@@ -11,6 +13,7 @@ use crate::merged::{ByteRange, Merged};
 use crate::secondary::{Held, Lease};
 use crate::staged::Staged;
 use crate::stored::Stored;
+use indexed::IndexedRows;
 
 /// A snapshot of the database.
 pub struct Moment<'a> {
@@ -80,13 +83,35 @@ impl<'a> Moment<'a> {
         Merged::new(self.families.clone(), family, options, None, range, false)
     }
 
-    /// Visits the row that an index entry points to.
-    fn follow<V: Visit>(&self, table: &Stored, key: &[u8], visit: &mut V) -> Result<V::Output> {
-        if V::KEYS_ONLY {
-            return table.visit(key, &[], visit);
+    /// What `read` makes of the value of the row that an index entry points to.
+    #[inline]
+    fn follow<R>(&self, table: &Stored, key: &[u8], read: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+        self.with_value(table.rows, key, read)?.ok_or_else(|| table.missing(key))
+    }
+
+    /// Hands each key and its value to `take`, in order.
+    #[inline]
+    fn with_values(
+        &self,
+        family: Family,
+        keys: &[KeyBuf],
+        mut take: impl FnMut(&[u8], Option<&[u8]>) -> Result<()>,
+    ) -> Result<()> {
+        if self.staged.of(family).is_some() {
+            return keys.iter().try_for_each(|key| {
+                self.with_value(family, key, |value| take(key, Some(value)))?
+                    .map_or_else(|| take(key, None), Ok)
+            });
         }
-        let row = self.with_value(table.rows, key, |value| table.visit(key, value, visit))?;
-        row.ok_or_else(|| table.corrupt(key, "an index lists it, but it is missing"))
+        let values = self.families.db().batched_multi_get_cf_opt(
+            self.families.handle(family),
+            keys,
+            false,
+            &self.options,
+        );
+        keys.iter()
+            .zip(values)
+            .try_for_each(|(key, value)| take(key, value.map_err(engine_error)?.as_deref()))
     }
 }
 
@@ -122,20 +147,11 @@ impl Source for Moment<'_> {
         keys: &[KeyBuf],
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
-        let table = &self.tables[at];
-        if self.staged.of(table.rows).is_some() {
-            return keys.iter().map(|key| self.get(at, key, visit)).collect();
-        }
-        let values = self.families.db().batched_multi_get_cf_opt(
-            self.families.handle(table.rows),
-            keys,
-            false,
-            &self.options,
-        );
-        let mut rows = Vec::with_capacity(keys.len());
-        for (key, value) in keys.iter().zip(values) {
-            rows.push(value.map_err(engine_error)?.map(|value| table.visit(key, &value, visit)).transpose()?);
-        }
+        let (table, mut rows) = (&self.tables[at], Vec::with_capacity(keys.len()));
+        self.with_values(table.rows, keys, |key, value| {
+            rows.push(value.map(|value| table.visit(key, value, visit)).transpose()?);
+            Ok(())
+        })?;
         Ok(rows)
     }
 
@@ -147,7 +163,9 @@ impl Source for Moment<'_> {
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
         let table = &self.tables[table];
-        self.with_value(table.indexes[index], value, |key| self.follow(table, key, visit))
+        self.with_value(table.indexes[index], value, |key| {
+            self.follow(table, key, |value| table.visit(key, value, visit))
+        })
     }
 
     fn rows(&self) -> Result<RocksRows<'_>> {
@@ -158,7 +176,7 @@ impl Source for Moment<'_> {
 /// A scan in progress.
 pub struct RocksRows<'a> {
     // Declared first, so that the iterator is dropped before the snapshot that it reads.
-    reading: Option<(Merged<'a>, &'a Stored, bool)>,
+    reading: Option<(Merged<'a>, &'a Stored, Option<IndexedRows>)>,
     moment: Shared<'a>,
 }
 
@@ -198,17 +216,19 @@ impl Rows for RocksRows<'_> {
                 range,
                 query.reverse,
             );
-            (entries, table, query.index.is_some())
+            (entries, table, query.index.map(|_| IndexedRows::default()))
         });
         Ok(())
     }
 
     #[inline]
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>> {
-        let Some((entries, table, is_index)) = &mut self.reading else { return Ok(None) };
+        let Some((entries, table, indexed)) = &mut self.reading else { return Ok(None) };
+        if let Some(rows) = indexed {
+            return rows.next(entries, self.moment.get(), table, visit);
+        }
         match entries.next()? {
             None => Ok(None),
-            Some((_, key)) if *is_index => self.moment.get().follow(table, key, visit).map(Some),
             Some((key, value)) => table.visit(key, value, visit).map(Some),
         }
     }

@@ -64,6 +64,11 @@ impl Stored {
         self.table().corrupt(self.table().show(None, key), reason)
     }
 
+    #[cold]
+    pub(crate) fn missing(&self, key: &[u8]) -> Error {
+        self.corrupt(key, "an index lists it, but it is missing")
+    }
+
     #[inline]
     pub(crate) fn visit<V: Visit>(&self, key: &[u8], value: &[u8], visit: &mut V) -> Result<V::Output> {
         let (table, upgraded) = (self.table(), &mut None);

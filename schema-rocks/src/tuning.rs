@@ -85,6 +85,8 @@ impl Tuning {
     pub fn family_options(&self, family: &str) -> Options {
         let mut blocks = BlockBasedOptions::default();
         blocks.set_block_cache(self.cache.get_or_init(|| Cache::new_hyper_clock_cache(self.cache_bytes, 0)));
+        // The default needs RocksDB 10.4 to read, and rockbound, which may share the folder, bundles 8.10.
+        blocks.set_format_version(6);
         blocks.set_bloom_filter(10.0, false);
         blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
         // A read pays for each pair of overlapping range tombstones in the memtable, so it is flushed before it

@@ -61,10 +61,10 @@ impl<'a> SqliteRows<'a> {
 impl Rows for SqliteRows<'_> {
     fn start(&mut self, query: &Query, keys_only: bool) -> Result<()> {
         let table = &self.connected.borrow_owner().get().engine.tables[query.table];
-        let order = segments::order_by(table.table(), query.index, query.reverse);
+        let order = table.order(query.index, query.reverse);
         self.waiting = segments::of_span(table.table(), query.index, &query.span)?;
         for segment in &mut self.waiting {
-            segment.condition = [table.select(keys_only), &segment.condition, &order].concat();
+            segment.condition = [table.select(keys_only), &segment.condition, order].concat();
         }
         if !query.reverse {
             self.waiting.reverse();

@@ -8,7 +8,7 @@ use std::ops::Bound;
 use schema_core::backend::{Edge, Span};
 use schema_core::{Cell, Error, Member, Result, Table};
 
-use crate::sql::quote;
+use crate::sql::{push_quoted, quote};
 
 #[derive(Clone, Default)]
 pub(super) struct Segment {
@@ -109,13 +109,10 @@ fn between(
 impl Segment {
     fn and(mut self, column: &Member, test: &str, cell: Option<&Cell>) -> Self {
         let lead = if self.condition.is_empty() { " WHERE " } else { " AND " };
-        self.condition.extend([
-            lead,
-            &quote(&column.name),
-            " ",
-            test,
-            if cell.is_some() { " ?" } else { "" },
-        ]);
+        self.condition.reserve(64);
+        self.condition.push_str(lead);
+        push_quoted(&mut self.condition, &column.name);
+        self.condition.extend([" ", test, if cell.is_some() { " ?" } else { "" }]);
         self.parameters.extend(cell.cloned());
         self
     }

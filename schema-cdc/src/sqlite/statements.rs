@@ -15,6 +15,8 @@ pub(super) struct Statements {
     get: [String; 2],
     /// The row with one value, for each index.
     pub find: Vec<String>,
+    /// ` ORDER BY ...`, forwards and reversed, for the key and then each index.
+    order: Vec<[String; 2]>,
     insert: String,
     upsert: String,
     delete: String,
@@ -47,6 +49,11 @@ impl Statements {
             find: (0..table.indexes.len())
                 .map(|at| format!("{} WHERE {}", select[0], all_equal(table.ordering(Some(at)))))
                 .collect(),
+            order: [None]
+                .into_iter()
+                .chain((0..table.indexes.len()).map(Some))
+                .map(|index| [false, true].map(|reverse| super::segments::order_by(table, index, reverse)))
+                .collect(),
             upsert: format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key())),
             delete: format!("DELETE FROM {name} WHERE {by_key}"),
             select,
@@ -62,6 +69,10 @@ impl Statements {
 
     pub(super) fn select(&self, keys_only: bool) -> &str {
         &self.select[usize::from(keys_only)]
+    }
+
+    pub(super) fn order(&self, index: Option<usize>, reverse: bool) -> &str {
+        &self.order[index.map_or(0, |index| index + 1)][usize::from(reverse)]
     }
 
     pub(super) fn get(&self, keys_only: bool) -> &str {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::visitors::{KeyOnly, Owned, Viewed};
+use super::visitors::{Kept, KeyOnly, Owned, Viewed};
 use crate::backend::{Query, Rows, Source, Span};
 use crate::codec::{CodecResult, KeyBuf, KeyEncoder};
 use crate::key::{Key, KeyRange, Prefix};
@@ -143,7 +143,11 @@ impl<S: Source, T: Schema, K: Key> Iterator for Scan<'_, S, T, K> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.visit_next(&mut Owned::new())
+        let mut row = Kept(Owned::new(), None);
+        match self.visit_next(&mut row)? {
+            Ok(()) => row.1.map(Ok),
+            Err(error) => Some(Err(error)),
+        }
     }
 }
 

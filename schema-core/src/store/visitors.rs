@@ -39,6 +39,21 @@ impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> Visit for Viewed<T, F> {
     }
 }
 
+/// Keeps what another visitor makes. Returned instead, a row is copied anew by each layer that wraps it.
+pub(super) struct Kept<V: Visit>(pub V, pub Option<V::Output>);
+
+impl<V: Visit> Visit for Kept<V> {
+    type Output = ();
+    const KEYS_ONLY: bool = V::KEYS_ONLY;
+    const MAY_ALLOCATE: bool = true;
+
+    #[inline]
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult {
+        self.1 = Some(self.0.visit(row)?);
+        Ok(())
+    }
+}
+
 /// The row's key.
 pub(super) struct KeyOnly<K>(pub PhantomData<K>);
 

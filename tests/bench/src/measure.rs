@@ -25,7 +25,7 @@ pub fn interleave(
     usual_rounds: u64,
     mut run: impl FnMut(usize, u64) -> Result<Outcome>,
 ) -> Result<Vec<Median>> {
-    let (mut outcomes, mut order) = (vec![Vec::new(); contestants], Vec::from_iter(0..contestants));
+    let (mut outcomes, mut order) = (vec![Vec::new(); contestants], (0..contestants).collect::<Vec<_>>());
     for round in 0..config.rounds.unwrap_or(usual_rounds) {
         for &at in &order {
             outcomes[at].push(run(at, round)?);

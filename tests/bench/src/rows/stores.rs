@@ -18,7 +18,7 @@ const MAIN: &[Timed] = &[
     ("multi_get of 100", Call::MultiGet(100), 5_000),
     ("scan", Call::Scan(Read::Rows, 10_000), 30_000),
     ("batch of 1,000", Call::Put(1000), 3_000),
-    ("put from 8 threads", Call::PutFromThreads(8), 400),
+    ("put from 8 threads", Call::PutFromThreads(8), 240),
 ];
 
 const OTHER: &[Timed] = &[

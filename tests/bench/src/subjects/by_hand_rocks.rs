@@ -168,9 +168,9 @@ impl Subject for ByHand {
         }
         let mut rows = self.db.raw_iterator_cf_opt(self.family(), options);
         if how == Read::Reversed {
-            rows.seek_to_last()
+            rows.seek_to_last();
         } else {
-            rows.seek(ids.start.to_be_bytes())
+            rows.seek(ids.start.to_be_bytes());
         }
         match how {
             Read::Rows => sum(rows, DBRawIterator::next, owned),

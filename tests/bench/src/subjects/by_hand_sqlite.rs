@@ -288,7 +288,7 @@ impl<S: Shape, O: Outbox> Subject for ByHand<S, O> {
     }
 
     fn compact(&self) -> Result<()> {
-        Ok(self.connection().execute_batch("VACUUM; PRAGMA wal_checkpoint(PASSIVE)")?)
+        Ok(self.connection().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
     fn stats(&self) -> Result<(u64, u64)> {

@@ -93,6 +93,12 @@ impl Subject for Rockbound {
         Ok(self.0.get::<Items>(&id)?.map_or(0, |value| value.digest(id)))
     }
 
+    /// It has no such call, so its users collect the rows of single gets.
+    fn multi_get(&self, ids: &[u64]) -> Result<u64> {
+        let rows = ids.iter().map(|id| self.0.get::<Items>(id)).collect::<Result<Vec<_>>>()?;
+        Ok(ids.iter().zip(rows).map(|(id, row)| row.map_or(0, |row| row.digest(*id))).fold(0, fold))
+    }
+
     fn scan(&self, how: Read, ids: Range<u64>) -> Result<u64> {
         ensure!(how == Read::Rows, "only rows are compared");
         self.0.iter_range::<Items>(&ids.start, &ids.end)?.try_fold(0, |sum, row| {
