@@ -33,7 +33,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 pub use self::faults::Fault;
 use self::faults::Faults;
 use self::store::Store;
-pub use self::store::{Document, Durability, Keyspace, Mutation};
+pub use self::store::{Document, Durability, Keyspace, Mutation, Role};
 use self::topology::Topology;
 use crate::certs::Tls;
 use crate::listener::{self, Listener};
@@ -124,6 +124,11 @@ impl Server {
     /// Every write that took effect, oldest first.
     pub fn mutations(&self) -> Vec<Mutation> {
         lock(&self.shared.store).mutations.clone()
+    }
+
+    /// Leaves the user every role but this one.
+    pub fn deny(&self, role: Option<Role>) {
+        lock(&self.shared.store).denied = role;
     }
 
     /// Moves the clock that documents expire by.

@@ -1,7 +1,7 @@
 //! What each document opcode does to the store.
 
 use super::packet::{Request, Response, Status, opcode};
-use super::store::{Document, Mutation, Store};
+use super::store::{Document, Mutation, Role, Store};
 
 const MAX_VALUE: usize = 20 << 20;
 const MAX_KEY: usize = 250;
@@ -13,6 +13,9 @@ const FIRST_CAS: u64 = 0x1800_0000_0000_0001;
 
 pub(super) fn apply(store: &mut Store, bucket: &str, request: &Request) -> Result<Response, Status> {
     let (collection_id, id) = split_key(&request.key)?;
+    if request.opcode != opcode::GET && store.denied == Some(Role::DataWriter) {
+        return Err(Status::NoAccess);
+    }
     let now = store.now();
     let cas = FIRST_CAS + store.mutations.len() as u64;
     let collection = store.numbered(bucket, collection_id).ok_or(Status::UnknownCollection)?;

@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use serde_json::Value;
 
-use super::store::{Keyspace, Store};
+use super::store::{Keyspace, Role, Store};
 
 // Each statement as the text before and after the quoted name of the collection.
 const CREATE_INDEX: (&str, &str) = ("CREATE PRIMARY INDEX IF NOT EXISTS ON ", "");
@@ -27,6 +27,7 @@ impl Failure {
     const UNKNOWN: Self = Self { status: 400, code: 3000, message: "the test server lacks this statement" };
     const NO_PARAMETER: Self = Self { status: 400, code: 5010, message: "a named parameter is missing" };
     const NO_KEYSPACE: Self = Self { status: 500, code: 12003, message: "Keyspace not found" };
+    const NO_ROLE: Self = Self { status: 401, code: 13014, message: "User does not have credentials" };
     const NO_INDEX: Self = Self { status: 404, code: 4000, message: "No index available on keyspace" };
 }
 
@@ -37,10 +38,12 @@ pub(super) fn run(store: &mut Store, body: &[u8]) -> Result<Vec<String>, Failure
     let [head, name, tail] = statement.split('`').collect::<Vec<_>>()[..] else {
         return Err(Failure::UNKNOWN);
     };
-    let now = store.now();
+    let (now, denied) = (store.now(), store.denied);
     let collection =
         keyspace(&request, name).and_then(|found| store.named(&found)).ok_or(Failure::NO_KEYSPACE)?;
     match (head, tail) {
+        CREATE_INDEX if denied == Some(Role::QueryManageIndex) => Err(Failure::NO_ROLE),
+        LIST_IDS if denied == Some(Role::QuerySelect) => Err(Failure::NO_ROLE),
         CREATE_INDEX => {
             collection.indexed = true;
             Ok(Vec::new())

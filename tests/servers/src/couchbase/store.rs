@@ -73,6 +73,17 @@ pub struct Mutation {
     pub durability: Option<Durability>,
 }
 
+/// A right that the user has unless it is taken away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// To write and remove documents.
+    DataWriter,
+    /// To list ids.
+    QuerySelect,
+    /// To create the index.
+    QueryManageIndex,
+}
+
 pub(super) struct Collection {
     pub keyspace: Keyspace,
     pub id: u32,
@@ -84,6 +95,7 @@ pub(super) struct Collection {
 pub(super) struct Store {
     pub collections: Vec<Collection>,
     pub mutations: Vec<Mutation>,
+    pub denied: Option<Role>,
     pub clock_offset: Duration,
 }
 

@@ -100,8 +100,8 @@ fn a_row_that_lands_after_the_sweep_is_taken_back() {
         sweeper.raise_floor("n", None, at(5)).unwrap();
         cluster.server.set_held(None);
     });
-    let writes = cluster.server.mutations().into_iter().filter(|write| write.id == "row/n/t/2");
-    assert_eq!(writes.map(|write| write.removed).collect::<Vec<_>>(), [false, true]);
+    let landed = cluster.server.mutations().into_iter().filter(|write| write.id == "row/n/t/2");
+    assert_eq!(landed.map(|write| write.removed).collect::<Vec<_>>(), [false, true]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What is wrong in a URL or a login is said at once, and no secret is.
 
 use schema_test_servers::certs::{Authority, Tls};
-use schema_test_servers::couchbase::{PASSWORD, Server, USER};
+use schema_test_servers::couchbase::{PASSWORD, Role, Server, USER};
 
 use super::Cluster;
 
@@ -41,6 +41,22 @@ fn a_wrong_password_or_name_fails_at_once() {
         cluster.refuses(&url.replace(from, to), Some(PASSWORD), wanted);
     }
     assert_eq!(cluster.server.mutations(), []);
+}
+
+#[test]
+fn a_missing_role_is_named_and_an_index_that_is_there_needs_none() {
+    let cluster = Cluster::start().with_source();
+    let url = cluster.url("");
+    cluster.server.deny(Some(Role::QueryManageIndex));
+    let once = ["agent", "app.db", "--node", "n", "--to", &url, "--once", "--timeout", "1s"];
+    assert!(cluster.site.fails(&once).contains("Query Manage Index"));
+    for (role, name) in [(Role::DataWriter, "Data Writer"), (Role::QuerySelect, "Query Select")] {
+        cluster.server.deny(Some(role));
+        cluster.refuses(&url, None, name);
+    }
+    cluster.server.deny(Some(Role::QueryManageIndex));
+    cluster.deliver(&url);
+    cluster.mirrors().unwrap();
 }
 
 #[test]
