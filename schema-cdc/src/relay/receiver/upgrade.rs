@@ -10,7 +10,7 @@ use schema_core::backend::to_json;
 use super::{Receiver, report_dead};
 use crate::relay::letters::{self, Kind, Letter};
 use crate::relay::nodes;
-use crate::relay::versions::{Lifted, Rules};
+use crate::relay::versions::{Lifted, Rules, Watched};
 use crate::sink::Row;
 use crate::{Failure, Outcome};
 
@@ -23,7 +23,7 @@ impl Receiver {
     /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
     /// stored are lifted too.
     pub fn refresh(&mut self) -> Outcome {
-        if self.versions.as_mut().is_some_and(crate::relay::versions::Watched::reload) {
+        if self.versions.as_mut().is_some_and(Watched::reload) {
             (self.has_new_versions, self.upgrades) = (true, super::Chore::default());
         }
         if let Some(started) = self.upgrades.start() {
@@ -52,7 +52,7 @@ impl Receiver {
 
     /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
     pub(super) fn sign(&mut self) -> Outcome {
-        let Some(versions) = self.versions.as_ref().map(|watched| watched.current()) else { return Ok(()) };
+        let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
         let stored: Option<Rules> = nodes::load(self.sink.records(), RULES)?;
         if stored.as_ref().is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
             return Ok(());
@@ -71,7 +71,7 @@ impl Receiver {
     }
 
     fn upgrade(&mut self) -> Outcome {
-        let Some(own) = self.versions.as_ref().map(|watched| watched.current()) else {
+        let Some(own) = self.versions.as_ref().map(Watched::current) else {
             return self.check_has_versions();
         };
         let (fingerprint, newest) = (own.fingerprint(), own.newest().unwrap_or(0));

@@ -60,16 +60,22 @@ impl Text {
     }
 }
 
+/// The `N` of a folder `vN`, or of its DVC pointer.
+fn number_of(path: &Path) -> Option<u32> {
+    path.file_name()?.to_str()?.to_ascii_lowercase().strip_prefix('v')?.trim_end_matches(".dvc").parse().ok()
+}
+
 /// The version folders in `dir`, in order.
 pub(super) fn version_folders(dir: &Path) -> Outcome<BTreeMap<u32, PathBuf>> {
     check_pulled(dir)?;
     let mut folders = BTreeMap::new();
     for path in entries(dir)? {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        let Some(number) = name.strip_prefix('v').and_then(|rest| rest.trim_end_matches(".dvc").parse().ok())
-        else {
-            continue;
-        };
+        if has_extension(&path, "json") && number_of(dir).is_some() {
+            return Err(
+                Failure::fatal("this is one version; name the folder that it is in").at(dir.display())
+            );
+        }
+        let Some(number) = number_of(&path) else { continue };
         if has_extension(&path, "dvc") {
             check_pulled(&path.with_extension(""))?;
         } else if let Some(other) = folders.insert(number, path.clone()) {

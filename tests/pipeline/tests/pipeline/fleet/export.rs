@@ -39,6 +39,7 @@ fn export_is_deterministic_and_writes_only_what_is_new() {
     assert_has(&fleet.fails(&words("schemas export b.db --dir one")), "export from an upgraded node");
     assert_has(&fleet.fails(&words("schemas check b.db --dir one")), "matches v1");
     assert_has(&fleet.ok(&words("schemas check a.db --dir one")), "matches v2");
+    assert_has(&fleet.fails(&words("schemas export a.db --dir one/v2")), "this is one version");
     assert_has(&fleet.fails(&words("schemas check a.db --dir missing")), "schemas export");
 }
 

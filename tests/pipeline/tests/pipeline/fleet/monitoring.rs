@@ -20,7 +20,7 @@ pub fn get(process: &Process, path: &str) -> String {
 }
 
 #[track_caller]
-fn await_get(process: &Process, path: &str, part: &str) {
+pub fn await_get(process: &Process, path: &str, part: &str) {
     eventually(|| {
         let response = get(process, path);
         ensure(response.contains(part), format_args!("no `{part}` in {response}"))

@@ -2,7 +2,9 @@
 
 use std::fs;
 
+use super::monitoring::{await_get, get};
 use super::{Fleet, SINK, assert_has, await_log, words};
+use crate::support::{ensure, eventually};
 
 fn at_v1() -> Fleet {
     let fleet = Fleet::new();
@@ -16,7 +18,7 @@ fn at_v1() -> Fleet {
 fn a_running_relay_lifts_its_rows_and_outlasts_broken_files() {
     let fleet = at_v1();
     let agent = fleet.spawn(&words(&Fleet::agent("n", "--listen 0")));
-    let metrics = || super::monitoring::get(&agent, "/metrics");
+    let metrics = || get(&agent, "/metrics");
     assert_has(&metrics(), "\nschema_cdc_schemas_failing 0\n");
     fleet.write("schemas/v2/t.json", "{\n  \"table\": \"t\",\n  \"ke");
     await_log(&agent, "v2/t.json:3: ");
@@ -30,6 +32,9 @@ fn a_running_relay_lifts_its_rows_and_outlasts_broken_files() {
     fleet.await_rows("b, _cdc_version", "'a' 1; 'meanwhile' 1");
     assert_has(&metrics(), "\nschema_cdc_schemas_failing 0\n");
     fleet.assert_verified("n");
+    fleet.sql("n.db", "INSERT INTO t VALUES (3, NULL)");
+    await_get(&agent, "/metrics", "\nschema_cdc_dead_letters 1\n");
+    assert_has(&metrics(), "\nschema_cdc_dead_letters_total 1\n");
 }
 
 #[test]
@@ -86,6 +91,49 @@ fn what_a_writer_with_older_versions_leaves_is_lifted_by_another() {
     for node in ["n", "old", "upgraded"] {
         fleet.assert_verified(node);
     }
+}
+
+#[test]
+fn two_consumers_get_a_version_at_different_times() {
+    let (fleet, broker) = (Fleet::new(), crate::broker::fleet_url());
+    let share = |version: &str| {
+        let text = fs::read_to_string(fleet.path(&format!("schemas/{version}/t.json"))).unwrap();
+        fleet.write(&format!("late/{version}/t.json"), &text);
+    };
+    fleet.version(1, "a");
+    share("v1");
+    let consume =
+        |dir| fleet.spawn(&words(&format!("consume --from {broker} --to {SINK} --schemas {dir} --listen 0")));
+    let (early, late) = (consume("schemas"), consume("late"));
+    let _agents = [("old", "a"), ("upgraded", "b")].map(|(node, columns)| {
+        fleet.node_with(node, columns);
+        fleet.spawn(&words(&format!("agent {node}.db --node {node} --to {broker}")))
+    });
+    for consumer in [&early, &late] {
+        await_get(consumer, "/metrics", "\nschema_cdc_waiting_events 1\n");
+    }
+    // Each write is awaited, so the frames go to the consumers in turn.
+    let write = |id| {
+        for node in ["old", "upgraded"] {
+            fleet.sql(&format!("{node}.db"), &format!("INSERT INTO t VALUES ({id}, 'x')"));
+            eventually(|| {
+                let rows = fleet.select("_node, id, b")?;
+                ensure(rows.contains(&format!("'{node}' {id} 'x'")), rows)
+            });
+        }
+    };
+    fleet.version(2, "b<a");
+    await_log(&early, "up to v2");
+    (2..5).for_each(write);
+    share("v2");
+    await_log(&late, "up to v2");
+    write(5);
+    let of_node =
+        |first, version| format!("NULL '{first}' {version}{}", format!("; NULL 'x' {version}").repeat(4));
+    fleet.await_rows("a, b, _cdc_version", &format!("{}; {}", of_node("A", 1), of_node("B", 2)));
+    await_get(&late, "/metrics", "\nschema_cdc_waiting_events 0\n");
+    fleet.assert_verified("old");
+    fleet.assert_verified("upgraded");
 }
 
 #[test]
