@@ -69,6 +69,17 @@ impl Filter {
     pub(super) fn with(mut self, selection: &Selection, connection: &Connection) -> Result<Self> {
         let ((tables, virtuals), known) = (introspect::table_names(connection)?, Name::all(connection)?);
         let unknown = |name: &str| {
+            let is_of_table = |known: &&Name| {
+                name.rsplit_once('.').is_some_and(|(table, _)| known.table.eq_ignore_ascii_case(table))
+            };
+            let columns: Vec<_> =
+                known.iter().filter(is_of_table).filter_map(|known| known.column.as_deref()).collect();
+            if !columns.is_empty() {
+                let columns = columns.join(", ");
+                return Error::Invalid(format!(
+                    "`{name}` is not in the file; that table's columns are: {columns}"
+                ));
+            }
             let cause = if virtuals.iter().any(|known| known.eq_ignore_ascii_case(name)) {
                 "is a virtual table, which cannot have triggers"
             } else {

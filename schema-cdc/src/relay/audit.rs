@@ -160,9 +160,10 @@ impl Round {
                 let bucket = self.checksums.place(row, 0);
                 self.sizes[bucket] += 1;
                 if self.keys.len() < 5 && self.suspects.contains(&bucket) {
-                    self.keys.push(
-                        row.rowid.map_or_else(|| Cell::show_all(row.key()), |rowid| format!("rowid {rowid}")),
-                    );
+                    self.keys.push(row.rowid.map_or_else(
+                        || format!("key {}", Cell::show_all(row.key())),
+                        |rowid| format!("rowid {rowid}"),
+                    ));
                 }
             }
             self.rows += rows.len() as u64;

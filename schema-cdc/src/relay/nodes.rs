@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Frame, Progress};
-use crate::Outcome;
 use crate::sink::{Position, Records, Sink};
+use crate::{Failure, Outcome};
 
 const NODE: &str = "node/";
 pub(super) const MARK: &str = "mark/";
@@ -94,7 +94,12 @@ pub fn forget(sink: &mut dyn Sink, name: &str) -> Outcome<bool> {
     if node.progress.is_none() {
         return Ok(false);
     }
-    sink.records().claim(name)?;
+    sink.records().claim(name).map_err(|failure| match failure {
+        Failure::NodeTaken(_) => {
+            Failure::fatal(format_args!("node `{name}` is running; stop its agent first"))
+        }
+        other => other,
+    })?;
     let epoch = node.epoch + 1;
     sink.raise_floor(name, None, Position { epoch, sequence: 0 })?;
     let records = sink.records();

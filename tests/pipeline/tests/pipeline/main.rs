@@ -3,6 +3,7 @@
 mod amqp;
 mod broker;
 mod couchbase;
+mod direct;
 mod fixtures;
 mod fleet;
 mod simulation;

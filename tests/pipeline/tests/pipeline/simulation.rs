@@ -176,8 +176,13 @@ fn drift(path: &Path, rng: &mut Rng) {
     connect(path).execute_batch(&sql).unwrap();
 }
 
+/// In memory where the system offers that: no run cuts the power, so syncs would only take time.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
 fn simulate(seed: u64, without: Without) -> Result<(), String> {
-    let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+    let (folder, mut rng) = (scratch(), Rng::with_seed(seed));
     let [source, backup, sink] = ["source.db", "backup.db", "sink.db"].map(|name| folder.path().join(name));
     connect(&source)
         .execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY, u UNIQUE, v); CREATE TABLE keyless (v)")
