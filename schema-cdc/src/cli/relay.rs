@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::capture::Capture;
+use crate::relay::versions::Versions;
 use crate::relay::{Agent, Control, Endpoint, Health, nodes};
 use crate::{Failure, Outcome};
 use serde_json::json;
@@ -22,8 +23,8 @@ pub fn stoppable(control: Control) -> Outcome<Control> {
     Ok(control)
 }
 
-/// The signals, the monitor and the closing line around a relay. It starts first, so that a port that is taken
-/// leaves no new sink behind.
+/// The signals, the monitor and the closing line around a relay. It starts first, so that a mistake in its
+/// options leaves no new sink behind.
 struct Supervisor {
     control: Control,
     monitor: Monitor,
@@ -33,6 +34,7 @@ impl Supervisor {
     fn start(running: &Running) -> Outcome<Self> {
         let control =
             stoppable(if running.once { Control::once(running.timeout) } else { Control::forever() })?;
+        running.schemas.as_ref().map(Versions::load).transpose()?;
         let monitor = Monitor::start(running)?;
         let watching = monitor.clone();
         Ok(Self { control: control.watched_by(move |health| watching.update(health)), monitor })

@@ -93,7 +93,7 @@ fn a_torn_last_line_is_cut_off_and_a_renamed_file_is_begun_anew() {
 }
 
 #[test]
-fn two_agents_append_whole_lines_to_one_file() {
+fn two_agents_append_every_change_to_one_file_though_they_are_killed() {
     let (site, nodes) = (captured(NOTES), ["a", "b"]);
     let agents =
         nodes.map(|node| site.spawn(&["agent", "app.db", "--node", node, "--to", "jsonl:changes.jsonl"]));
@@ -103,8 +103,8 @@ fn two_agents_append_whole_lines_to_one_file() {
     for _ in 0..20 {
         site.sql("app.db", &more_notes(100));
     }
-    for (node, mut agent) in nodes.into_iter().zip(agents) {
-        assert!(agent.terminate().success());
+    for (node, agent) in nodes.into_iter().zip(agents) {
+        drop(agent);
         site.ok(&["agent", "app.db", "--node", node, "--to", "jsonl:changes.jsonl", "--once"]);
     }
     let id = |line: &Value| (line["source"]["name"].to_string(), line["after"]["id"].as_u64());

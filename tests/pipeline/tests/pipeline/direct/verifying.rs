@@ -58,6 +58,19 @@ fn a_sink_that_is_behind_or_lacks_the_node_fails() {
 }
 
 #[test]
+fn a_restored_source_fails_until_it_is_delivered() {
+    let site = mirrored(NOTES);
+    back_up(&site, "app.db", "backup.db");
+    site.sql("app.db", &more_notes(2));
+    drain(&site);
+    back_up(&site, "backup.db", "app.db");
+    site.sql("app.db", &more_notes(2));
+    site.fails(&words(VERIFY));
+    drain(&site);
+    site.ok(&words(VERIFY));
+}
+
+#[test]
 fn a_write_that_no_trigger_sees_is_found_and_repaired_through_the_running_agent() {
     let site = mirrored(NOTES);
     let _agent = live_agent(&site, "--audit 0");
