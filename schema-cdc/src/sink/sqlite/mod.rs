@@ -137,10 +137,12 @@ impl Sink for SqliteSink {
 
 fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
     const OWN: usize = 6;
-    let names = tables::columns(connection, table)?;
+    let mut names = tables::columns(connection, table)?;
     if !names.iter().any(|name| name == "_cdc_key") {
         return Ok(Vec::new());
     }
+    // Selecting the sink's own twice would take the widest table past SQLite's limit.
+    names.retain(|name| !tables::is_own(name));
     let find =
         |name: &str| names.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|at| OWN + at);
     let mut layouts = HashMap::new();
@@ -155,9 +157,9 @@ fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<
     }
     let keyless = Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() });
     let mut select = connection.prepare(&format!(
-        "SELECT _cdc_key, _cdc_layout, _cdc_epoch, _cdc_seq, _cdc_version, _cdc_offset, {} FROM {} \
+        "SELECT _cdc_key, _cdc_layout, _cdc_epoch, _cdc_seq, _cdc_version, _cdc_offset{} FROM {} \
          WHERE _node = ? AND _cdc_key > ? ORDER BY _cdc_key",
-        sql::join(&names, ", ", |name| quote(name)),
+        sql::join(&names, "", |name| format!(", {}", quote(name))),
         quote(table)
     ))?;
     // A key written by hand may be a number or text. Those sort before every blob, and all go in the first page.

@@ -40,7 +40,7 @@ pub(super) fn columns(connection: &Connection, table: &str) -> Outcome<Vec<Strin
     Ok(connection.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?)
 }
 
-fn is_own(name: &str) -> bool {
+pub(super) fn is_own(name: &str) -> bool {
     OWN_COLUMNS.iter().chain(&["_node"]).any(|own| own.eq_ignore_ascii_case(name))
 }
 
@@ -85,11 +85,34 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
             join(missing, "", |column| format!(", {}", quote(&column.name)))
         ))?;
     } else {
+        let is_alias =
+            |name: &str| ["rowid", "oid", "_rowid_"].iter().any(|alias| alias.eq_ignore_ascii_case(name));
+        if missing.iter().any(|column| is_alias(&column.name)) {
+            drop_rowid(connection, table, &present)?;
+        }
         missing.iter().try_for_each(|column| {
             connection.script(&format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(&column.name)))
         })?;
     }
     Ok(None)
+}
+
+/// SQLite will not add a column named like the rowid to a table that has one. Tables start with a rowid all the
+/// same, since large rows are slow without.
+fn drop_rowid(connection: &Connection, table: &str, columns: &[String]) -> Outcome {
+    const SUFFIX: &str = " WITHOUT ROWID";
+    let select = "SELECT sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql NOT NULL ORDER BY type <> 'table', rowid";
+    let definitions: Vec<String> = connection.all(select, [table], |row| row.get(0))?;
+    let Some((create, attached)) = definitions.split_first().filter(|(create, _)| !create.ends_with(SUFFIX))
+    else {
+        return Ok(());
+    };
+    let (table, columns) = (quote(table), join(columns, ", ", |name| quote(name)));
+    connection.script(&format!(
+        "CREATE TABLE _sink_copy AS SELECT {columns} FROM {table}; DROP TABLE {table}; {create}{SUFFIX};
+         INSERT INTO {table} ({columns}) SELECT * FROM _sink_copy; DROP TABLE _sink_copy"
+    ))?;
+    Ok(attached.iter().try_for_each(|sql| connection.script(sql))?)
 }
 
 fn target(connection: &Connection, layout: &Layout) -> Outcome<Target> {

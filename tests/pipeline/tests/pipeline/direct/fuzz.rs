@@ -1,4 +1,4 @@
-//! The capture fuzzer's schemas and statements, through older SQLites, the real agent and the SQLite sink.
+//! The capture fuzzer's schemas and statements, through an older SQLite, the real agent and the SQLite sink.
 
 use fastrand::Rng;
 use schema_tests::foreign::Foreign;

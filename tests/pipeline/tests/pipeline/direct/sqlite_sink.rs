@@ -84,6 +84,38 @@ fn nodes_with_different_columns_share_a_sink_from_its_first_moment() {
 }
 
 #[test]
+fn the_widest_table_is_mirrored_and_a_wider_one_is_refused() {
+    let columns: Vec<_> = (0..1993).map(|at| format!("c{at} DEFAULT {at}")).collect();
+    let site =
+        mirrored(&format!("CREATE TABLE wide ({}); INSERT INTO wide DEFAULT VALUES", columns.join(", ")));
+    site.ok(&words(VERIFY));
+    site.sql("app.db", "ALTER TABLE wide ADD COLUMN too_many");
+    assert_has(&site.fails(&words(&format!("{AGENT} --once"))), "2000 columns");
+}
+
+#[test]
+fn a_column_named_like_the_rowid_may_come_later() {
+    let site = mirrored(&format!("{NOTES}; INSERT INTO notes (body) VALUES (1.0), ('1'), (-0.0)"));
+    site.sql("central.db", "CREATE INDEX by_id ON notes (id); CREATE VIEW ids AS SELECT id FROM notes");
+    for alias in ["OID", "rowid", "_rowid_"] {
+        site.sql(
+            alias,
+            &format!(
+                "CREATE TABLE notes (id INTEGER PRIMARY KEY, {alias}); INSERT INTO notes VALUES (1, 'a')"
+            ),
+        );
+        site.ok(&["enable", alias]);
+        site.ok(&["agent", alias, "--node", alias, "--to", "sqlite:central.db", "--once", "--timeout", "0"]);
+        assert_eq!(site.mirrors(alias, alias, "central.db"), Ok(()));
+    }
+    assert_eq!(drain(&site), 0);
+    assert_eq!(
+        number(&site, "central.db", "SELECT count(*) FROM ids JOIN sqlite_master ON name = 'by_id'"),
+        9
+    );
+}
+
+#[test]
 fn an_operator_may_add_indexes_and_columns() {
     let site = mirrored(NOTES);
     site.sql(
