@@ -11,6 +11,7 @@ use crate::{Failure, Outcome};
 /// A sink or a broker, parsed from its URL. It prints without secrets.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a process has one or two")]
 pub enum Endpoint {
     /// `sqlite:PATH`.
     Sqlite(PathBuf),
