@@ -1,6 +1,6 @@
 //! What every use of SQLite here shares: connections, names, values and errors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
@@ -10,6 +10,12 @@ use schema_core::{Affinity, Cell, CellRef, Error, Result};
 
 /// The table of a store's bookkeeping records.
 pub(crate) const STORE_RECORDS: &str = "_schema";
+
+/// How the names of an unfinished copy's table and triggers start.
+pub(crate) const COPY_PREFIX: &str = "_schema_rewrite";
+
+/// The marks that SQLite accepts around a name.
+pub(crate) const QUOTES: [char; 5] = ['"', '\'', '`', '[', ']'];
 
 /// How long a call waits for another process's lock.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,9 +35,8 @@ pub(crate) fn connect(path: &Path, mode: Mode, busy_timeout: Duration) -> Result
         return Err(Error::open(path, "it is a folder, and a SQLite database is a file"));
     } else if mode != Mode::Create && !absolute.exists() {
         return Err(Error::open(path, "there is no database there to read"));
-    } else if !absolute.parent().is_some_and(Path::is_dir) {
-        return Err(Error::open(path, "its folder does not exist; create the folder or correct the path"));
     }
+    check_folder(path)?;
     let flags = match mode {
         Mode::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
         Mode::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
@@ -49,6 +54,23 @@ pub(crate) fn connect(path: &Path, mode: Mode, busy_timeout: Duration) -> Result
         Error::Engine(reason) => Error::open(path, reason),
         other => other,
     })
+}
+
+/// Fails unless there is a folder for a file at `path` to be in.
+pub(crate) fn check_folder(path: &Path) -> Result<()> {
+    if std::path::absolute(path).map_err(|error| Error::open(path, error))?.parent().is_some_and(Path::is_dir)
+    {
+        return Ok(());
+    }
+    Err(Error::open(path, "its folder does not exist; create the folder or correct the path"))
+}
+
+/// The write-ahead log of a file whose links are resolved. Unlike the file and its `-shm`, it holds no locks
+/// that closing a second descriptor would drop.
+pub(crate) fn wal_path(real: &Path) -> PathBuf {
+    let mut path = real.as_os_str().to_owned();
+    path.push("-wal");
+    path.into()
 }
 
 #[allow(clippy::needless_pass_by_value, reason = "made for `map_err`")]

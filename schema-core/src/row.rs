@@ -53,9 +53,9 @@ pub fn convert<Old: Schema, New: Schema + TryFrom<Old, Error: std::fmt::Display>
     encode(&new, &mut out.key, &mut out.value).map(|()| out)
 }
 
-/// Fails unless `T` can read the row.
-pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult {
-    decode::<T>(row).map(drop)
+/// The row as `T` writes it back after reading it.
+pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult<EncodedRow> {
+    convert::<T, T>(row)
 }
 
 pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
@@ -187,6 +187,16 @@ pub fn visit_cells<'a, V: Visit>(
     visit.visit(&mut CellRow { columns: &table.columns, cell, next: [table.key_len, 0] })
 }
 
+/// A SQL client may spell a time in a way that parses, but under which no lookup would find the row.
+fn check_layout(cell: CellRef<'_>, layout: &str) -> CodecResult {
+    let masked =
+        CellDecoder(cell).text()?.iter().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte });
+    if masked.eq(layout.bytes()) {
+        return Ok(());
+    }
+    Err(CodecError::new(format_args!("a time in a key must be written in the form {layout}")))
+}
+
 struct CellRow<'t, F> {
     columns: &'t [Member],
     cell: F,
@@ -199,7 +209,11 @@ impl<'a, F: Fn(usize) -> CellRef<'a>> RowDecoder<'a> for CellRow<'_, F> {
     fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value> {
         let at = self.next[usize::from(is_key)];
         self.next[usize::from(is_key)] += 1;
-        R::read(&mut CellDecoder((self.cell)(at))).map_err(|error| error.in_field(&self.columns[at].name))
+        let cell = (self.cell)(at);
+        if is_key && let Some(layout) = self.columns[at].shape.time_layout() {
+            check_layout(cell, layout).map_err(|error| error.in_field(&self.columns[at].name))?;
+        }
+        R::read(&mut CellDecoder(cell)).map_err(|error| error.in_field(&self.columns[at].name))
     }
 
     #[inline]

@@ -58,8 +58,8 @@ pub struct Descriptor {
     pub key_len: usize,
     /// Describes the fields: the key's, then the others.
     pub columns: fn() -> CodecResult<Vec<Member>>,
-    /// Fails unless the struct can read the row.
-    pub check: fn(&EncodedRow) -> CodecResult,
+    /// Reads the row as the struct, and encodes that again.
+    pub check: fn(&EncodedRow) -> CodecResult<EncodedRow>,
     /// The struct named in `from`.
     pub previous: Option<Previous>,
 }

@@ -18,6 +18,12 @@ pub enum Shape {
     Float(u8),
     /// UTF-8 text.
     Text,
+    /// A date, as text.
+    Date,
+    /// A date and a time in no zone, as text.
+    DateTime,
+    /// A date and a time in UTC, as text.
+    UtcDateTime,
     /// Any number of bytes.
     Bytes,
     /// Exactly this many bytes.
@@ -111,6 +117,22 @@ impl Shape {
         }
     }
 
+    /// The layout of a date's or a time's text, with `0` for each digit.
+    #[inline]
+    pub(crate) fn time_layout(&self) -> Option<&'static str> {
+        match self {
+            Self::Date => Some("0000-00-00"),
+            Self::DateTime => Some("0000-00-00T00:00:00.000000000"),
+            Self::UtcDateTime => Some("0000-00-00T00:00:00.000000000Z"),
+            _ => None,
+        }
+    }
+
+    /// Whether a map with such keys is a JSON object.
+    pub(crate) fn names_entries(&self) -> bool {
+        *self == Self::Text || self.time_layout().is_some()
+    }
+
     /// Whether a SQL column holds the value directly, rather than as JSON text.
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {
@@ -148,6 +170,9 @@ impl fmt::Display for Shape {
             Self::Int(bits) => write!(f, "i{bits}"),
             Self::Float(bits) => write!(f, "f{bits}"),
             Self::Text => f.write_str("String"),
+            Self::Date => f.write_str("NaiveDate"),
+            Self::DateTime => f.write_str("NaiveDateTime"),
+            Self::UtcDateTime => f.write_str("DateTime<Utc>"),
             Self::Bytes => f.write_str("Vec<u8>"),
             Self::Fixed(len) => write!(f, "[u8; {len}]"),
             Self::Json => f.write_str("json"),

@@ -120,7 +120,7 @@ fn trim(tokens: &mut Vec<&str>) {
 }
 
 /// Splits SQL into words, quoted text and single marks. Comments and white space become single spaces.
-fn tokens(mut sql: &str) -> Vec<&str> {
+pub(crate) fn tokens(mut sql: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     while let Some(first) = sql.chars().next() {
         let through =

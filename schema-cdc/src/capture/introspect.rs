@@ -72,7 +72,7 @@ pub(crate) fn table_names(connection: &Connection) -> Result<(Vec<String>, Vec<S
     let unknown =
         virtuals.iter().filter(|name| connection.prepare(&format!("SELECT * FROM {}", quote(name))).is_err());
     let mut hidden: Vec<_> = unknown.map(|name| format!("{}_", name.to_ascii_lowercase())).collect();
-    hidden.extend(["sqlite_", "_cdc_", "_schema_rewrite"].map(String::from));
+    hidden.extend(["sqlite_", "_cdc_", sql::COPY_PREFIX].map(String::from));
     if let Ok(tables) = &mut tables {
         tables.retain(|name| {
             name != sql::STORE_RECORDS

@@ -1,5 +1,7 @@
 //! A file's outbox as a change log.
 
+use std::fs::File;
+use std::io::{self, ErrorKind::InvalidInput, ErrorKind::NotFound, ErrorKind::ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,6 +53,8 @@ struct Known {
     images: Images,
     sources: Vec<Source>,
     lookahead: Lookahead,
+    /// The `data_version` whose commits have been synced.
+    synced: Option<i64>,
 }
 
 impl Capture {
@@ -99,7 +103,7 @@ impl Capture {
                     }
                     let sources = install::sources(connection, &filter)?.0;
                     let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
-                    *known = Known { schema_version: version, images, sources, lookahead };
+                    *known = Known { schema_version: version, images, sources, lookahead, synced: None };
                 }
                 work(connection, known).map(Some)
             })?;
@@ -146,8 +150,28 @@ impl Capture {
     }
 
     /// A store's commits are visible a moment before they are on disk.
-    fn make_durable(&self, has_rows: bool) -> Result<()> {
-        if let (Access::Hosted(host), true) = (&self.access, has_rows) { host.flush() } else { Ok(()) }
+    fn make_durable(&mut self, has_rows: bool) -> Result<()> {
+        if !has_rows || self.known.synced == self.data_version {
+            return Ok(());
+        }
+        match &self.access {
+            Access::Hosted(host) => host.flush()?,
+            _ => sync_wal(&self.path).map_err(|error| {
+                Error::Engine(format!("cannot sync the write-ahead log of {}: {error}", self.path.display()))
+            })?,
+        }
+        self.known.synced = self.data_version;
+        Ok(())
+    }
+}
+
+fn sync_wal(path: &Path) -> io::Result<()> {
+    let wal = sql::wal_path(&path.canonicalize()?);
+    // Only Windows needs write access for a sync.
+    match File::options().read(true).write(cfg!(windows)).open(wal).and_then(|wal| wal.sync_data()) {
+        // The file has no such log, or is on a file system that has nothing to sync.
+        Err(error) if matches!(error.kind(), NotFound | ReadOnlyFilesystem | InvalidInput) => Ok(()),
+        other => other,
     }
 }
 

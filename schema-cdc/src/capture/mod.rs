@@ -21,6 +21,7 @@ mod warnings;
 pub use control::{Migration, disable, enable, inspect};
 #[cfg(feature = "relay")]
 pub(crate) use expression::of_default as default_expression;
+pub(crate) use expression::tokens;
 pub use filter::Selection;
 pub use log::Capture;
 pub(crate) use log::Host;

@@ -1,9 +1,10 @@
 //! Whether a table that another program made can be a declared one.
 
 use rusqlite::Connection;
-use schema_core::backend::Placement;
+use schema_core::backend::{BATCH_ROWS, Placement};
 use schema_core::{Affinity, Cell, Error, Result, Step, Table};
 
+use super::ddl;
 use super::statements::Statements;
 use crate::Options;
 use crate::capture::introspect::{self, Shape};
@@ -74,8 +75,7 @@ fn misfit(connection: &Connection, table: &Table, found: &Shape) -> Result<Optio
     if !key.eq(table.key().iter().map(|column| (&column.name, true))) {
         return Ok(Some("its primary key is not the struct's key, in order and compared bytewise".into()));
     }
-    let definition = "SELECT upper(sql) FROM sqlite_master WHERE name = ? AND type = 'table'";
-    let definition = connection.first::<String>(definition, [&table.name])?.unwrap_or_default();
+    let definition = ddl::definition(connection, &table.name)?.to_ascii_uppercase();
     let words: Vec<_> = definition.split_whitespace().collect();
     Ok(words
         .windows(2)
@@ -99,7 +99,7 @@ pub(super) fn check_rows(
         checked
             .map_err(|error| table.unmigratable(Cell::show_all(&sql::cells(row, 0..table.key_len)), error))?;
         count += 1;
-        if count % 4096 == 0 {
+        if count % BATCH_ROWS as u64 == 0 {
             options.report(&table.name, count);
         }
     }

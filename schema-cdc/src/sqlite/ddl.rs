@@ -1,7 +1,7 @@
 //! The SQL that creates and alters a declared table.
 
 use rusqlite::Connection;
-use schema_core::backend::{FORMAT_KEY, FORMAT_VERSION, Placement, to_json};
+use schema_core::backend::{FORMAT_KEY, FORMAT_VERSION, Placement, free_name, to_json};
 use schema_core::{Affinity, Cell, Error, Member, Result, Shape, Table};
 
 use super::segments::with_key;
@@ -26,6 +26,34 @@ pub(super) fn create_records(connection: &Connection) -> Result<()> {
         "CREATE TABLE IF NOT EXISTS _schema (`key` TEXT PRIMARY KEY, `record` TEXT NOT NULL) WITHOUT ROWID",
     )?;
     set_record(connection, FORMAT_KEY, Some(&FORMAT_VERSION))
+}
+
+/// Where `table` goes, with a free name for each index that `kept` lacks.
+pub(super) fn place(
+    connection: &Connection,
+    table: &Table,
+    kept: Option<&Placement>,
+    rows: String,
+) -> Result<Placement> {
+    let names = connection.all("SELECT name FROM sqlite_master", [], |row| row.get::<_, String>(0))?;
+    let is_taken = |name: &str| names.iter().any(|taken| taken.eq_ignore_ascii_case(name));
+    let placement = Placement::next(table, kept, rows, |name| free_name(name, table.version, is_taken));
+    // Rows here carry no version, so no earlier descriptor is needed.
+    Ok(Placement { history: Vec::new(), ..placement })
+}
+
+/// The statement that made a table, or nothing if there is none.
+pub(super) fn definition(connection: &Connection, table: &str) -> Result<String> {
+    let select = "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table'";
+    Ok(connection.first(select, [table])?.unwrap_or_default())
+}
+
+/// The legacy rename leaves views and other tables alone, rather than follow it or fail on a missing table.
+pub(super) fn rename(connection: &Connection, from: &str, to: &str) -> Result<()> {
+    let (from, to) = (quote(from), quote(to));
+    let renamed =
+        connection.script(&format!("PRAGMA legacy_alter_table = ON; ALTER TABLE {from} RENAME TO {to}"));
+    renamed.and(connection.script("PRAGMA legacy_alter_table = OFF"))
 }
 
 /// A key that always fits SQLite's own is the rowid. Otherwise rows live in the key's tree, unless they
@@ -72,9 +100,13 @@ pub(super) fn create_table(
     ))
 }
 
-pub(super) fn add_column(connection: &Connection, placement: &Placement, column: &Member) -> Result<()> {
-    let column = define(connection, &placement.table, column, column.shape.affinity().sql())?;
-    connection.script(&format!("ALTER TABLE {} ADD COLUMN {column}", quote(&placement.rows)))
+/// Adds the columns that `stored` lacks.
+pub(super) fn add_columns(connection: &Connection, placement: &Placement, stored: &Table) -> Result<()> {
+    for column in placement.table.columns.iter().filter(|column| stored.position(&column.name).is_none()) {
+        let column = define(connection, &placement.table, column, column.shape.affinity().sql())?;
+        connection.script(&format!("ALTER TABLE {} ADD COLUMN {column}", quote(&placement.rows)))?;
+    }
+    Ok(())
 }
 
 fn define(connection: &Connection, table: &Table, column: &Member, kind: &str) -> Result<String> {

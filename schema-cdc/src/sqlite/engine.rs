@@ -1,72 +1,26 @@
-//! The open file: one writer, a pool of readers, and the path of a write to the disk.
+//! The calls of a store, on an open file.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use schema_core::backend::{Engine, GroupSync, Op, Source, Visit, Writer, WriterGuard, Writes};
+use schema_core::backend::{Engine, Op, Source, Visit, Writes};
 use schema_core::codec::KeyBuf;
-use schema_core::{Descriptor, Durability, Error, Plan, Result, TableStats};
+use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
+use super::file::{Sqlite, Writing};
 use super::rows::{Shared, SqliteRows};
 use super::session::Session;
 use super::statements::Statements;
 use super::version_guard::VersionGuard;
-use super::{Tuning, migrate};
+use super::{Tuning, migrate, wal};
 use crate::Options;
 use crate::capture::{Capture, Host};
-use crate::sql::{Mode, OrFail, Queries, quote};
-
-/// The engine behind [`SqliteStore`](crate::SqliteStore).
-pub struct Sqlite {
-    pub(super) tables: Vec<Statements>,
-    pub(super) guard: VersionGuard,
-    path: PathBuf,
-    tuning: Tuning,
-    // Closed before the writer, which as the last connection folds the write-ahead log into the file.
-    #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every read")]
-    readers: Mutex<Vec<Box<Connection>>>,
-    writing: Option<Writing>,
-}
-
-/// SQLite would sync each commit while it holds the lock. So it commits with `synchronous = NORMAL`, which
-/// differs from `FULL` only in that sync, and the writers share one sync of the write-ahead log afterwards.
-struct Writing {
-    connection: Writer<Connection>,
-    wal: File,
-    sync: GroupSync,
-    durability: Durability,
-}
+use crate::sql::{self, Mode, Queries, quote};
 
 impl Sqlite {
-    #[inline]
-    pub(super) fn take_reader(&self) -> Result<Box<Connection>> {
-        let idle = self.readers.lock().pop();
-        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Box::new), Ok)
-    }
-
-    #[inline]
-    pub(super) fn return_reader(&self, reader: Option<Box<Connection>>) {
-        self.readers.lock().extend(reader);
-    }
-
-    fn writing(&self) -> Result<&Writing> {
-        self.writing.as_ref().ok_or(Error::ReadOnly)
-    }
-
-    pub(super) fn lock_writer(&self) -> Result<WriterGuard<'_, Connection>> {
-        let writing = self.writing()?;
-        let guard = writing.connection.lock()?;
-        writing.sync.check().map(|()| guard)
-    }
-
-    pub(super) fn make_durable(&self) -> Result<()> {
-        if self.writing()?.durability == Durability::Synced { Engine::flush(self) } else { Ok(()) }
-    }
-
     /// Runs `work` on the writer's connection, outside any transaction.
     fn maintain<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let session = Session::writer(self)?;
@@ -124,20 +78,14 @@ impl Engine for Sqlite {
             writing: None,
         };
         if !options.read_only {
-            connection.script(
-                "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; SELECT 1 FROM sqlite_master",
-            )?;
-            let mut wal = engine.path.clone().into_os_string();
-            wal.push("-wal");
-            let wal = File::options().write(true).open(wal).map_err(|error| Error::open(path, error))?;
-            let (sync, durability) = (GroupSync::default(), options.durability);
-            engine.writing = Some(Writing { connection: Writer::new(connection), wal, sync, durability });
+            engine.writing = Some(Writing::new(connection, &engine.path, options.durability)?);
         }
         Ok(engine)
     }
 
     fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Plan> {
         if !path.exists() {
+            sql::check_folder(path)?;
             return Plan::new(tables, Vec::new(), options, |_| Ok(false));
         }
         migrate::plan(&options.tuning.connect(path, Mode::Read)?, tables, options)
@@ -163,8 +111,7 @@ impl Engine for Sqlite {
     }
 
     fn flush(&self) -> Result<()> {
-        let writing = self.writing()?;
-        writing.sync.wait(writing.sync.committed(), || writing.wal.sync_data())
+        self.sync()
     }
 
     fn checkpoint(&self, path: &Path) -> Result<()> {
@@ -188,9 +135,7 @@ impl Engine for Sqlite {
         self.maintain(|connection| {
             connection.script("VACUUM")?;
             // The write-ahead log now holds a second copy of the file. An open read keeps it, and is not waited for.
-            connection.busy_timeout(Duration::ZERO).or_fail()?;
-            let emptied = connection.script("PRAGMA wal_checkpoint(TRUNCATE)");
-            connection.busy_timeout(self.tuning.busy_timeout).or_fail().and(emptied)
+            wal::checkpoint(connection, "TRUNCATE").map(drop)
         })
     }
 

@@ -4,11 +4,10 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
-use schema_core::backend::{Placement, free_name};
+use schema_core::backend::Placement;
 use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
 
-use super::rewrite::{self, Pending};
-use super::{adopt, ddl};
+use super::{adopt, ddl, rewrite};
 use crate::Options;
 use crate::capture::install;
 use crate::sql::{self, Queries, quote};
@@ -19,9 +18,14 @@ pub(super) fn plan(
     options: &Options,
 ) -> Result<Plan> {
     connection.reading(|| {
-        Plan::new(tables, sql::declared_tables(connection)?, options, |table| {
-            adopt::is_foreign(connection, table)
-        })
+        let is_foreign = |table: &_| adopt::is_foreign(connection, table);
+        let plan = Plan::new(tables, sql::declared_tables(connection)?, options, is_foreign)?;
+        for stored in
+            plan.steps.iter().filter(|step| step.action == Action::Rewrite).flat_map(|step| &step.stored)
+        {
+            rewrite::refuse_losses(connection, &stored.table)?;
+        }
+        Ok(plan)
     })
 }
 
@@ -33,29 +37,31 @@ pub(super) fn run(
 ) -> Result<Vec<Placement>> {
     // Another process may open or write the file between any two transactions, so each round plans anew.
     const ROUNDS: usize = 5;
-    for _ in 0..ROUNDS {
+    for round in 0..ROUNDS {
         let plan = plan(connection, tables, options)?;
         prepare_file(connection)?;
-        let is_wanted = |pending: &Pending| {
-            plan.steps
-                .iter()
-                .any(|step| step.action == Action::Rewrite && *step.table() == pending.target.table)
-        };
         let lacks_capture =
             plan.steps.iter().any(|step| step.table().cdc) && !install::is_enabled(connection)?;
         if plan.is_empty()
             && !lacks_capture
             && !install::has_drifted(connection)?
-            && rewrite::leftovers(connection, is_wanted)?.is_empty()
+            && rewrite::leftovers(connection, &[])?.is_empty()
         {
             return Ok(plan.steps.into_iter().filter_map(|step| step.stored).collect());
         }
-        let result = copy_rewritten(connection, &plan, options, &is_wanted)
-            .and_then(|()| switch(connection, &plan, options));
+        let mut copied = Vec::new();
+        for step in &plan.steps {
+            // If another program's writes keep spoiling the copy, `CREATE INDEX` gets through by locking it out.
+            if step.action == Action::Rewrite
+                || (round < 2 && rewrite::is_long_index_build(connection, step)?)
+            {
+                copied.push(step);
+            }
+        }
+        let result = fill_copies(connection, &plan, &copied, options)
+            .and_then(|copied| switch(connection, &plan, &copied, options));
         if let Err(Error::Migration { .. } | Error::MigrationRefused { .. }) = result {
-            install::change_schema(connection, &[], || {
-                rewrite::discard(connection, &rewrite::leftovers(connection, |_| false)?)
-            })?;
+            install::change_schema(connection, &[], || rewrite::discard(connection, &[]))?;
         }
         result?;
     }
@@ -83,30 +89,34 @@ fn prepare_file(connection: &Connection) -> Result<()> {
     connection.script("PRAGMA foreign_keys = OFF")
 }
 
-fn copy_rewritten(
+/// Returns the steps whose copies are to be switched to. An index that the rows break is left to [`alter`],
+/// which names the row.
+fn fill_copies<'p>(
     connection: &Connection,
     plan: &Plan,
+    copied: &[&'p Step],
     options: &Options,
-    is_wanted: &dyn Fn(&Pending) -> bool,
-) -> Result<()> {
-    let rewritten = || plan.steps.iter().filter(|step| step.action == Action::Rewrite);
-    if rewritten().next().is_none() && rewrite::leftovers(connection, is_wanted)?.is_empty() {
-        return Ok(());
+) -> Result<Vec<&'p Step>> {
+    if copied.is_empty() {
+        return Ok(Vec::new());
     }
+    let tables = || copied.iter().filter_map(|step| Some((*step, step.stored.as_ref()?)));
     install::change_schema(connection, &[], || {
-        rewrite::discard(connection, &rewrite::leftovers(connection, is_wanted)?)?;
-        for step in rewritten() {
+        rewrite::discard(connection, copied)?;
+        for (step, stored) in tables() {
             if is_current(connection, plan)? && rewrite::pending(connection, step)?.is_none() {
-                rewrite::start(connection, step)?;
+                rewrite::start(connection, step, stored)?;
             }
         }
         Ok(())
     })?;
     // A batch that a power cut loses is simply done again.
     connection.script("PRAGMA synchronous = NORMAL")?;
-    rewritten().try_for_each(|step| {
-        step.stored.iter().try_for_each(|stored| rewrite::copy(connection, step, stored, options))
-    })
+    let mut filled = Vec::new();
+    for (step, stored) in tables() {
+        filled.extend(rewrite::copy(connection, step, stored, options)?.then_some(step));
+    }
+    Ok(filled)
 }
 
 /// Whether the stored tables are still those that the plan was made for.
@@ -118,23 +128,24 @@ fn is_current(connection: &Connection, plan: &Plan) -> Result<bool> {
 }
 
 /// Changes nothing if the plan or a copy has gone stale.
-fn switch(connection: &Connection, plan: &Plan, options: &Options) -> Result<()> {
+fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Options) -> Result<()> {
     let changed: Vec<_> = plan.steps.iter().filter(|step| step.action != Action::Keep).collect();
     let names: Vec<_> = changed.iter().map(|step| step.table().name.clone()).collect();
     connection.script("PRAGMA synchronous = FULL")?;
     install::change_schema(connection, &names, || {
+        if !is_current(connection, plan)? {
+            return Ok(());
+        }
+        rewrite::discard(connection, copied)?;
         let mut copies = Vec::new();
         for step in &changed {
             copies.push(rewrite::pending(connection, step)?);
         }
-        let lost_copy =
-            changed.iter().zip(&copies).any(|(step, copy)| step.action == Action::Rewrite && copy.is_none());
-        if lost_copy || !is_current(connection, plan)? {
+        if copies.iter().flatten().count() < copied.len() {
             return Ok(());
         }
         ddl::create_records(connection)?;
-        let rewritten = changed.iter().filter(|step| step.action == Action::Rewrite);
-        let rewritten: Vec<_> = rewritten.map(|step| &step.table().name[..]).collect();
+        let rewritten: Vec<_> = copied.iter().map(|step| &step.table().name[..]).collect();
         rewrite::keep_working(connection, &rewritten, || {
             changed.iter().zip(copies).try_for_each(|(step, copy)| {
                 let placement = match (copy, &step.stored) {
@@ -155,18 +166,13 @@ fn switch(connection: &Connection, plan: &Plan, options: &Options) -> Result<()>
 /// Creates, adopts or extends a table, and builds its new indexes.
 fn alter(connection: &Connection, step: &Step, options: &Options) -> Result<Placement> {
     let (table, stored) = (step.table(), step.stored.as_ref());
-    let place = |name: &str| free_name(name, table.version, |name| connection.has(name).unwrap_or_default());
-    // Rows here carry no version, so no earlier descriptor is needed.
-    let placement =
-        Placement { history: Vec::new(), ..Placement::next(table, stored, table.name.clone(), place) };
+    let placement = ddl::place(connection, table, stored, table.name.clone())?;
     match stored {
         Some(stored) => {
             for dropped in stored.indexes.iter().filter(|index| !placement.indexes.contains(index)) {
                 connection.script(&format!("DROP INDEX IF EXISTS {}", quote(dropped)))?;
             }
-            for added in table.columns.iter().filter(|column| stored.table.position(&column.name).is_none()) {
-                ddl::add_column(connection, &placement, added)?;
-            }
+            ddl::add_columns(connection, &placement, &stored.table)?;
         }
         None if connection.first::<bool>("SELECT 1 FROM pragma_table_info(?)", [&table.name])?.is_some() => {
             adopt::check_rows(connection, step, &placement, options)?;

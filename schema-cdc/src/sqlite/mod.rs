@@ -3,7 +3,9 @@
 mod adopt;
 mod ddl;
 mod engine;
+mod file;
 mod migrate;
+mod reads;
 mod rewrite;
 mod rows;
 mod segments;
@@ -11,6 +13,8 @@ mod session;
 mod statements;
 mod tuning;
 mod version_guard;
+mod wal;
+mod writes;
 
-pub use engine::Sqlite;
+pub use file::Sqlite;
 pub use tuning::Tuning;

@@ -1,58 +1,74 @@
-//! Converting a table's rows into a copy, in transactions that each save their place.
+//! Filling a copy of a table, in transactions that each save their place. Its rows are converted, or go over
+//! as they are for the sake of a new index.
 
 mod dependents;
+mod verbatim;
 
 use rusqlite::Connection;
-use schema_core::backend::{Placement, free_name};
-use schema_core::{Cell, Error, Result, Step};
+use schema_core::backend::{BATCH_BYTES, BATCH_ROWS, PENDING, Placement};
+use schema_core::{Action, Cell, Error, Result, Step};
 use serde::{Deserialize, Serialize};
 
-pub(super) use dependents::keep_working;
+pub(super) use dependents::{keep_working, refuse_losses};
 
 use super::statements::Statements;
 use super::{ddl, segments};
 use crate::Options;
-use crate::sql::{self, OrFail, Queries, quote};
-
-const PENDING: &str = "pending/";
-const PREFIX: &str = "_schema_rewrite";
-const BATCH_ROWS: u64 = 4096;
-const BATCH_BYTES: usize = 4 << 20;
+use crate::sql::{self, COPY_PREFIX, OrFail, Queries, quote};
 
 /// A copy in the making.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Pending {
     pub target: Placement,
-    /// The key of the last row done.
+    /// The key of the last row converted.
     last_key: Option<Vec<Cell>>,
     rows: u64,
+    #[serde(default)]
+    is_verbatim: bool,
+    /// What [`source`] gave at the start.
+    #[serde(default)]
+    source: Vec<String>,
 }
 
-/// The step's own copy. A program of another version may have started a different one.
+/// The SQL of the old table and of our triggers on it. Those see every write, but no `ALTER TABLE`.
+fn source(connection: &Connection, step: &Step) -> Result<Vec<String>> {
+    let select = "SELECT sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE \
+                  AND (type = 'table' OR instr(name, ?) = 1) ORDER BY name";
+    connection.all(select, [&step.table().name, COPY_PREFIX], |row| row.get(0))
+}
+
+/// Whether the step builds an index over more rows than one batch holds.
+pub(super) fn is_long_index_build(connection: &Connection, step: &Step) -> Result<bool> {
+    let beyond = format!("SELECT 1 FROM {} LIMIT 1 OFFSET {BATCH_ROWS}", quote(&step.table().name));
+    Ok(step.action == Action::Alter && step.reads_rows() && connection.first::<bool>(&beyond, [])?.is_some())
+}
+
+/// The step's own copy, unless that is stale. A program of another version may have started a different one.
 pub(super) fn pending(connection: &Connection, step: &Step) -> Result<Option<Pending>> {
-    Ok(sql::store_records::<Pending>(connection, PENDING)?
-        .into_iter()
-        .map(|(_, pending)| pending)
-        .find(|pending| pending.target.table == *step.table()))
+    let (saved, source) = (sql::store_records::<Pending>(connection, PENDING)?, source(connection, step)?);
+    Ok(saved.into_iter().map(|(_, pending)| pending).find(|pending| {
+        pending.target.table == *step.table()
+            && pending.is_verbatim == (step.action == Action::Alter)
+            && pending.source == source
+    }))
 }
 
-/// The copies' tables and triggers, but for those of the copies that `is_wanted`.
-pub(super) fn leftovers(
-    connection: &Connection,
-    is_wanted: impl Fn(&Pending) -> bool,
-) -> Result<Vec<(String, String)>> {
-    let saved = sql::store_records::<Pending>(connection, PENDING)?;
-    let wanted: Vec<_> =
-        saved.iter().filter(|(_, pending)| is_wanted(pending)).map(|(name, _)| name).collect();
+/// The copies' tables and triggers, but for those that the `copied` steps can go on with.
+pub(super) fn leftovers(connection: &Connection, copied: &[&Step]) -> Result<Vec<(String, String)>> {
     let parts =
         "SELECT type, name FROM sqlite_master WHERE instr(name, ?) = 1 AND type IN ('table', 'trigger')";
-    let mut parts: Vec<(String, String)> = connection.all(parts, [PREFIX], |row| row.try_into())?;
-    parts.retain(|(_, name)| !wanted.iter().any(|table| name.split('@').nth(1) == Some(table)));
+    let mut parts: Vec<(String, String)> = connection.all(parts, [COPY_PREFIX], |row| row.try_into())?;
+    for step in copied {
+        if pending(connection, step)?.is_some() {
+            parts.retain(|(_, name)| name.split('@').nth(1) != Some(&step.table().name));
+        }
+    }
     Ok(parts)
 }
 
-pub(super) fn discard(connection: &Connection, leftovers: &[(String, String)]) -> Result<()> {
-    for (kind, name) in leftovers {
+/// Drops the [`leftovers`].
+pub(super) fn discard(connection: &Connection, copied: &[&Step]) -> Result<()> {
+    for (kind, name) in &leftovers(connection, copied)? {
         connection.script(&format!("DROP {kind} IF EXISTS {}", quote(name)))?;
         ddl::set_record(
             connection,
@@ -64,11 +80,16 @@ pub(super) fn discard(connection: &Connection, leftovers: &[(String, String)]) -
 }
 
 /// Creates the empty copy. Any write to the old table removes the saved place, since the copy would miss it.
-pub(super) fn start(connection: &Connection, step: &Step) -> Result<()> {
+pub(super) fn start(connection: &Connection, step: &Step, stored: &Placement) -> Result<()> {
     let (table, key) = (step.table(), format!("{PENDING}{}", step.table().name));
-    let place = |name: &str| free_name(name, table.version, |name| connection.has(name).unwrap_or_default());
-    let target = Placement::next(table, None, format!("{PREFIX}@{}", table.name), place);
-    ddl::create_table(connection, &target, &dependents::constraints(connection, table)?)?;
+    let target = ddl::place(connection, table, None, format!("{COPY_PREFIX}@{}", table.name))?;
+    let is_verbatim = step.action == Action::Alter;
+    if is_verbatim {
+        verbatim::create(connection, stored, &target)?;
+    } else {
+        refuse_losses(connection, &stored.table)?;
+        ddl::create_table(connection, &target, &dependents::constraints(connection, table)?)?;
+    }
     (0..table.indexes.len()).try_for_each(|at| ddl::create_index(connection, &target, at))?;
     for event in ["INSERT", "UPDATE", "DELETE"] {
         connection.script(&format!(
@@ -78,30 +99,37 @@ pub(super) fn start(connection: &Connection, step: &Step) -> Result<()> {
             Cell::from(&key[..])
         ))?;
     }
-    ddl::set_record(connection, &key, Some(&Pending { target, last_key: None, rows: 0 }))
+    let source = source(connection, step)?;
+    ddl::set_record(connection, &key, Some(&Pending { target, last_key: None, rows: 0, is_verbatim, source }))
 }
 
-/// Converts the rows that are left. Returns early if the saved place is removed meanwhile.
+/// Copies the rows that are left, or stops if the saved place is removed meanwhile. Returns `false` if rows
+/// that go over as they are break a constraint.
 pub(super) fn copy(
     connection: &Connection,
     step: &Step,
     stored: &Placement,
     options: &Options,
-) -> Result<()> {
-    let (source, name) = (Statements::new(stored.clone()), &step.table().name);
+) -> Result<bool> {
+    let (source, name, mut fits) = (Statements::new(stored.clone()), &step.table().name, true);
     while let Some(rows) = connection.writing(|| {
         let Some(mut pending) = pending(connection, step)? else { return Ok::<_, Error>(None) };
         let before = pending.rows;
-        copy_batch(connection, step, &source, &mut pending)?;
+        if pending.is_verbatim {
+            let copied = verbatim::copy_batch(connection, &stored.rows, &pending.target.rows, before)?;
+            (pending.rows, fits) = (before + copied.unwrap_or_default(), copied.is_some());
+        } else {
+            convert_batch(connection, step, &source, &mut pending)?;
+        }
         ddl::set_record(connection, &format!("{PENDING}{name}"), Some(&pending))?;
         Ok((pending.rows > before).then_some(pending.rows))
     })? {
         options.report(name, rows);
     }
-    Ok(())
+    Ok(fits)
 }
 
-fn copy_batch(
+fn convert_batch(
     connection: &Connection,
     step: &Step,
     source: &Statements,
@@ -109,7 +137,7 @@ fn copy_batch(
 ) -> Result<()> {
     let (old, new, target) = (source.table(), step.table(), Statements::new(pending.target.clone()));
     let mut insert = connection.prepare_cached(target.put_sql(false)).or_fail()?;
-    let (enough, mut bytes) = (pending.rows + BATCH_ROWS, 0);
+    let (enough, mut bytes) = (pending.rows + BATCH_ROWS as u64, 0);
     for segment in segments::after_key(old, pending.last_key.as_deref()) {
         let select =
             [source.select(false), &segment.condition, &segments::order_by(old, None, false)].concat();
@@ -139,13 +167,9 @@ fn copy_batch(
 pub(super) fn swap(connection: &Connection, stored: &Placement, mut target: Placement) -> Result<Placement> {
     let added = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND type <> 'table' AND sql NOT NULL";
     let mut added: Vec<(String, String)> = connection.all(added, [&stored.rows], |row| row.try_into())?;
-    added.retain(|(name, _)| !name.starts_with(PREFIX) && !stored.indexes.contains(name));
-    // The legacy rename leaves views and other tables' triggers alone, rather than fail on the missing table.
-    connection.script(&format!(
-        "DROP TABLE {old}; PRAGMA legacy_alter_table = ON; ALTER TABLE {} RENAME TO {old}; PRAGMA legacy_alter_table = OFF",
-        quote(&target.rows),
-        old = quote(&stored.rows)
-    ))?;
+    added.retain(|(name, _)| !name.starts_with(COPY_PREFIX) && !stored.indexes.contains(name));
+    connection.script(&format!("DROP TABLE {}", quote(&stored.rows)))?;
+    ddl::rename(connection, &target.rows, &stored.rows)?;
     let table = &target.table;
     for (name, sql) in added {
         // A trigger that names a missing column is accepted, and would fail every later write.

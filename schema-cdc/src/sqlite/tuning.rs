@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::Connection;
-use schema_core::Result;
+use schema_core::{Error, Result};
 
 use crate::sql::{self, Mode, OrFail, Queries};
 
@@ -15,7 +15,7 @@ type Prepare = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
 #[derive(Clone)]
 pub struct Tuning {
     cache_bytes: usize,
-    pub(super) busy_timeout: Duration,
+    busy_timeout: Duration,
     prepare: Option<Prepare>,
 }
 
@@ -54,6 +54,12 @@ impl Tuning {
             "PRAGMA cache_size = -{}; PRAGMA journal_size_limit = 67108864",
             self.cache_bytes >> 10
         ))?;
-        self.prepare.as_ref().map_or(Ok(()), |prepare| prepare(&connection)).or_fail().map(|()| connection)
+        self.prepare.as_ref().map_or(Ok(()), |prepare| prepare(&connection)).or_fail()?;
+        // SQLite compares the stored bytes, and UTF-16 sorts in another order than a `String`.
+        if connection.first::<String>("PRAGMA encoding", [])?.as_deref() != Some("UTF-8") {
+            let reason = "its text is UTF-16, and a store needs UTF-8; load its `.dump` into a new file";
+            return Err(Error::open(path, reason));
+        }
+        Ok(connection)
     }
 }

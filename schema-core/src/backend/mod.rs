@@ -23,6 +23,13 @@ use crate::changes::Log;
 use crate::codec::KeyBuf;
 use crate::{Descriptor, Options, Plan, Result, TableStats};
 
+/// The rows after which a migration saves its place.
+pub const BATCH_ROWS: usize = 4096;
+/// The bytes after which it does, if those come first.
+pub const BATCH_BYTES: usize = 4 << 20;
+/// The start of an unfinished migration's bookkeeping key, which the table's name ends.
+pub const PENDING: &str = "pending/";
+
 /// One write.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs, reason = "keys and values are those of `EncodedRow`")]

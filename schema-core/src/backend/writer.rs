@@ -1,6 +1,6 @@
 //! The lock that makes transactions serializable.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -50,11 +50,5 @@ impl<T> Deref for WriterGuard<'_, T> {
 
     fn deref(&self) -> &T {
         &self.state
-    }
-}
-
-impl<T> DerefMut for WriterGuard<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.state
     }
 }

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Layout;
 use crate::evolve::Lineage;
-use crate::{Cell, Result, Schema, row};
+use crate::key::Key;
+use crate::store::KeyOnly;
+use crate::{Cell, CellRef, Member, Result, Schema, row};
 
 /// One step in the history of the captured tables.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,14 +68,18 @@ pub struct Change {
 
 /// A change to one row of table `T`. A `private` field holds its default.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Typed<T> {
+pub struct Typed<T: Schema, K = OwnedKey<T>> {
     /// What happened.
     pub op: Op,
-    /// The row before an update or a delete. An update that overwrote a corrupt row has none.
+    /// The row's key, as a scan of keys returns it.
+    pub key: K,
+    /// The row before an update or a delete. A corrupt row has none.
     pub before: Option<T>,
     /// The row, unless it was deleted.
     pub after: Option<T>,
 }
+
+type OwnedKey<T> = <<T as Schema>::Key as Key>::Owned;
 
 impl Event {
     /// The change, if this is one to a row of `T`. See [`Change::typed`].
@@ -107,20 +114,42 @@ impl Change {
 
     /// The change as rows of `T`, or `None` if it is to another table. A change logged by an earlier
     /// version of `T` is migrated as its row was.
+    ///
+    /// It is [`Error::Corrupt`](crate::Error::Corrupt) if the row after the change does not decode. A row before
+    /// it that does not is left out, and a delete whose very key is none of `T`'s is `None`.
     pub fn typed<T: Schema>(&self) -> Result<Option<Typed<T>>> {
         if self.layout.table != T::DESCRIPTOR.name {
             return Ok(None);
         }
-        let lineage = lineage::<T>()?;
-        let decode = |cells: &Vec<Cell>| {
-            let cell = |column: &crate::Member| Some(cells.get(self.layout.position(&column.name)?)?.view());
-            let row = lineage.lift(self.layout.version, cell).and_then(|row| row::decode(&row));
-            row.map_err(|error| lineage.current().corrupt(Cell::show_all(self.key()), error))
+        let (lineage, version) = (lineage::<T>()?, self.layout.version);
+        let (table, mut key_only) = (lineage.current(), KeyOnly::<T::Key>(PhantomData));
+        let mut decode = |cells: &Vec<Cell>| {
+            let decoded = lineage.lift(version, |column| self.cell(cells, column)).and_then(|row| {
+                Ok((row::visit_bytes(table.raw, &row.key, &[], &mut key_only)?, row::decode::<T>(&row)?))
+            });
+            decoded.map_err(|error| table.corrupt(Cell::show_all(self.key()), error))
         };
-        let after = self.after.as_ref().map(decode).transpose()?;
-        // The write that mends a corrupt row must get through. A delete has no other image to name its row by.
-        let before = self.before.as_ref().map(decode).filter(|before| before.is_ok() || after.is_none());
-        Ok(Some(Typed { op: self.op, before: before.transpose()?, after }))
+        let after = self.after.as_ref().map(&mut decode).transpose()?;
+        let (key, before, after) = match (self.before.as_ref().map(decode), after) {
+            (before, Some((key, after))) => {
+                (key, before.and_then(Result::ok).map(|(_, row)| row), Some(after))
+            }
+            (Some(Ok((key, before))), None) => (key, Some(before), None),
+            (Some(Err(error)), None) if version > table.version => return Err(error),
+            (_, None) => {
+                // Only a whole row can be converted. A snapshot follows each rewrite, and stands in for this delete.
+                let cell = |at| self.cell(self.row(), &table.columns[at]).unwrap_or(CellRef::Null);
+                match row::visit_cells(table, cell, &mut key_only) {
+                    Ok(key) if !lineage.converts(version) => (key, None, None),
+                    _ => return Ok(None),
+                }
+            }
+        };
+        Ok(Some(Typed { op: self.op, key, before, after }))
+    }
+
+    fn cell<'c>(&self, image: &'c [Cell], column: &Member) -> Option<CellRef<'c>> {
+        Some(image.get(self.layout.position(&column.name)?)?.view())
     }
 
     /// Roughly the bytes that the change takes.

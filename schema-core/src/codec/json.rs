@@ -30,7 +30,9 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
             value if value.is_nan() => put(out, &format!("NaN:{:x}", value.to_bits())),
             value => write_number(value, out),
         },
-        Shape::Text | Shape::Json => put(out, from.str()?),
+        Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
+            put(out, from.str()?)
+        }
         Shape::Bytes | Shape::Postcard | Shape::Custom => put(out, &BASE64_STANDARD.encode(from.bytes()?)),
         Shape::Fixed(len) => put(out, &BASE64_STANDARD.encode(from.fixed(*len)?)),
         Shape::Option(_) if !from.option()? => put(out, &()),
@@ -41,7 +43,7 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
         Shape::List(item) | Shape::Set(item) => {
             join(out, *b"[]", 0..from.count()?, |_, out| write(item, from, out))
         }
-        Shape::Map(key, value) if **key == Shape::Text => {
+        Shape::Map(key, value) if key.names_entries() => {
             join(out, *b"{}", 0..from.count()?, |_, out| entry(from.str()?, value, from, out))
         }
         Shape::Map(key, value) => join(out, *b"[]", 0..from.count()?, |_, out| {
@@ -129,7 +131,9 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
                 (_, None) => to.f64(number()?),
             }
         }
-        Shape::Text | Shape::Json => to.text(text()?.as_bytes()),
+        Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
+            to.text(text()?.as_bytes())
+        }
         Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(&bytes()?),
         Shape::Fixed(len) => to.fixed(exactly(&bytes()?, *len)?),
         Shape::Option(inner) => {
@@ -144,7 +148,7 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
             to.count(items()?.len());
             items()?.iter().try_for_each(|value| read(item, value, to))?;
         }
-        Shape::Map(key, item) if **key == Shape::Text => {
+        Shape::Map(key, item) if key.names_entries() => {
             let entries = value.as_object().ok_or_else(mismatch)?;
             to.count(entries.len());
             for (name, value) in entries {

@@ -126,7 +126,9 @@ pub(crate) fn transcode<'a>(
         Shape::Int(bits) => to.int(from.int(*bits)?, *bits),
         Shape::Float(32) => to.f32(from.f32()?),
         Shape::Float(_) => to.f64(from.f64()?),
-        Shape::Text | Shape::Json => to.text(from.text()?),
+        Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
+            to.text(from.text()?)
+        }
         Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(from.bytes()?),
         Shape::Fixed(len) => to.fixed(from.fixed(*len)?),
         Shape::Option(inner) => {

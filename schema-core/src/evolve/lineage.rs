@@ -24,14 +24,36 @@ impl Lineage {
         &self.stages[self.stages.len() - 1].1
     }
 
-    /// Fails unless the current struct can read the row, `with` and `json` fields included.
+    /// Fails unless the current struct can read the row, `with` and `json` fields included, and a lookup by
+    /// its key or by an indexed value would find it.
     pub fn check(&self, row: &EncodedRow) -> CodecResult {
-        (self.stages[self.stages.len() - 1].0.check)(row)
+        let (descriptor, table) = &self.stages[self.stages.len() - 1];
+        let ours = (descriptor.check)(row)?;
+        if ours.key == row.key && (table.indexes.is_empty() || ours.value == row.value) {
+            return Ok(());
+        }
+        let (found, ours) = (table.cells(&row.key, &row.value)?, table.cells(&ours.key, &ours.value)?);
+        for (at, Member { name, .. }) in table.columns.iter().enumerate() {
+            let is_ordered =
+                at < table.key_len || table.indexes.iter().any(|index| index.columns.contains(name));
+            if is_ordered && found[at] != ours[at] {
+                let (found, ours) = (&found[at], &ours[at]);
+                let reason =
+                    format_args!("lookups would miss {found}; change it to {ours}, as the struct writes it");
+                return Err(CodecError::new(reason).in_field(name));
+            }
+        }
+        Ok(())
     }
 
     /// The oldest struct that can read rows of `version`, then the newer ones.
     pub(super) fn since(&self, version: u32) -> &[(&'static Descriptor, Table)] {
         &self.stages[self.stages.partition_point(|(_, table)| table.version < version)..]
+    }
+
+    /// Whether rows of `version` pass through a conversion, which may change their keys.
+    pub(crate) fn converts(&self, version: u32) -> bool {
+        self.since(version).len() > 1
     }
 
     /// Turns a row of `version`, whose cells are found by column, into a row of the current table.

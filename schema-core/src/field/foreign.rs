@@ -1,15 +1,15 @@
 //! Fields from other crates, each behind the feature of that crate's name.
 
-/// Stores `$ty` as the field `$stored`.
+/// Stores `$ty` as the field `$stored`. A type that cannot read every such field needs a `$shape` of its own.
 #[cfg(any(feature = "uuid", feature = "chrono", feature = "bytes"))]
 macro_rules! stored_as {
-    ($ty:ty, $stored:ty, $write:expr, $read:expr) => {
+    ($ty:ty, $stored:ty, $shape:expr, $write:expr, $read:expr) => {
         #[diagnostic::do_not_recommend]
         impl $crate::Field for $ty {
             const FORM: $crate::field::Form = <$stored>::FORM;
 
             fn shape() -> CodecResult<$crate::Shape> {
-                <$stored>::shape()
+                Ok($shape)
             }
             fn encode<E: $crate::codec::Encoder>(&self, to: &mut E) -> CodecResult {
                 let write: fn(&Self, &mut E) -> CodecResult = $write;
@@ -25,20 +25,26 @@ macro_rules! stored_as {
 
 #[cfg(feature = "uuid")]
 mod uuid {
+    use crate::Shape;
     use crate::codec::CodecResult;
     use crate::field::scalars::key_part;
     use crate::key::{KeyPart, Ordered};
 
-    stored_as!(uuid::Uuid, [u8; 16], |id, to| id.as_bytes().encode(to), |bytes| Ok(Self::from_bytes(bytes)));
+    stored_as!(uuid::Uuid, [u8; 16], Shape::Fixed(16), |id, to| id.as_bytes().encode(to), |bytes| Ok(
+        Self::from_bytes(bytes)
+    ));
     key_part!(uuid::Uuid, by_value);
 }
 
 #[cfg(feature = "bytes")]
 mod bytes {
+    use crate::Shape;
     use crate::codec::CodecResult;
     use crate::key::{KeyPart, Ordered};
 
-    stored_as!(bytes::Bytes, Vec<u8>, |bytes, to| u8::encode_vec(bytes, to), |bytes| Ok(bytes.into()));
+    stored_as!(bytes::Bytes, Vec<u8>, Shape::Bytes, |bytes, to| u8::encode_vec(bytes, to), |bytes| Ok(
+        bytes.into()
+    ));
 
     impl KeyPart for bytes::Bytes {}
     impl Ordered for bytes::Bytes {
@@ -51,10 +57,10 @@ mod bytes {
 mod chrono {
     use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike, Utc};
 
-    use crate::Field;
     use crate::codec::{CodecError, CodecResult, Encoder};
     use crate::field::scalars::key_part;
     use crate::key::{KeyPart, Ordered};
+    use crate::{Field, Shape};
 
     fn date(date: NaiveDate) -> CodecResult<String> {
         if (0..=9999).contains(&date.year()) {
@@ -75,9 +81,15 @@ mod chrono {
         text.replacen(' ', "T", 1).parse().map_err(CodecError::new)
     }
 
-    stored_as!(NaiveDate, String, |day, to| date(*day)?.encode(to), |text| parse(&text));
-    stored_as!(NaiveDateTime, String, |at, to| date_time(*at, "", to), |text| parse(&text));
-    stored_as!(DateTime<Utc>, String, |at, to| date_time(at.naive_utc(), "Z", to), |text| parse(&text));
+    stored_as!(NaiveDate, String, Shape::Date, |day, to| date(*day)?.encode(to), |text| parse(&text));
+    stored_as!(NaiveDateTime, String, Shape::DateTime, |at, to| date_time(*at, "", to), |text| parse(&text));
+    stored_as!(
+        DateTime<Utc>,
+        String,
+        Shape::UtcDateTime,
+        |at, to| date_time(at.naive_utc(), "Z", to),
+        |text| parse(&text)
+    );
     key_part!(NaiveDate, by_value);
     key_part!(NaiveDateTime, by_value);
     key_part!(DateTime<Utc>, by_value);

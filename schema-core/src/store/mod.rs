@@ -17,7 +17,7 @@ pub use options::{Durability, Options, Progress};
 pub use reader::Reader;
 pub use scan::{Keys, Scan};
 pub use transaction::{Snapshot, Transaction};
-pub(crate) use visitors::Owned;
+pub(crate) use visitors::{KeyOnly, Owned};
 
 use crate::backend::{Engine, Writes};
 use crate::changes::Changes;

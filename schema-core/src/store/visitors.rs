@@ -55,7 +55,7 @@ impl<V: Visit> Visit for Kept<V> {
 }
 
 /// The row's key.
-pub(super) struct KeyOnly<K>(pub PhantomData<K>);
+pub(crate) struct KeyOnly<K>(pub PhantomData<K>);
 
 impl<K: Key> Visit for KeyOnly<K> {
     type Output = K::Owned;

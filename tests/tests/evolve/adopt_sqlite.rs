@@ -130,3 +130,34 @@ fn a_rewrite_that_would_break_what_others_built_is_refused() {
     refuses::<Pets2>("DELETE FROM owners WHERE id = 1", "1 rows of `pets` would break a foreign key");
     refuses::<Pets2>("INSERT INTO pets VALUES (1, 'Rex', 3)", "cannot migrate row 3");
 }
+
+#[test]
+fn a_rewrite_that_would_lose_a_column_or_a_clause_is_refused() {
+    for (definition, added, cause) in [
+        ("(id INTEGER PRIMARY KEY, name, owner)", "ALTER TABLE pets ADD nick", "its column `nick`"),
+        (
+            "(id INTEGER PRIMARY KEY, name, owner)",
+            "ALTER TABLE pets ADD twice AS (2 * id)",
+            "its column `twice`",
+        ),
+        ("(id INTEGER PRIMARY KEY, name, owner check(owner > 0))", "", "its `CHECK`"),
+        ("(id INTEGER PRIMARY KEY AUTOINCREMENT, name, owner)", "", "its `AUTOINCREMENT`"),
+        ("(id INTEGER PRIMARY KEY, name TEXT, owner INT) STRICT", "", "its `STRICT`"),
+        ("(id INTEGER PRIMARY KEY, name, owner COLLATE 'nocase')", "", "its `COLLATE NOCASE`"),
+    ] {
+        let site = made(&format!("CREATE TABLE pets {definition}; INSERT INTO pets VALUES (1, 'rex', 2)"));
+        adopt(&site).unwrap();
+        let before = sqlite3(&site.path, &format!("{added}; SELECT * FROM pets, sqlite_master"));
+        let refusal = site.refusal::<Pets2>();
+        assert!(matches!(refusal, Error::MigrationRefused { .. }), "{refusal}");
+        says(&refusal, cause);
+        assert_eq!(SqliteStore::<Pets2>::plan(&site.path, &Options::default()).unwrap_err(), refusal);
+        assert_eq!(sqlite3(&site.path, "SELECT * FROM pets, sqlite_master"), before);
+    }
+    let site = made(
+        "CREATE TABLE pets (id INTEGER PRIMARY KEY, name COLLATE BINARY DEFAULT 'check', /* CHECK */ owner,
+         CONSTRAINT strict UNIQUE (name COLLATE NOCASE))",
+    );
+    adopt(&site).unwrap();
+    site.open::<Pets2>();
+}

@@ -8,7 +8,7 @@ use schema_core::prelude::*;
 use schema_core::{Catalog, Database, Error, Options};
 
 use crate::capture::replay;
-use crate::site::{Backend, Site, all, fill, rows, sqlite3, this_test};
+use crate::site::{Backend, Site, all, fill, rows, says, sqlite3, this_test};
 use crate::users::{
     App1, App2, App3, CONVERTED, MANY, Order1, Order2, Shop1, Shop3, User1, User2, User3, in_cents, orders,
     second, third, user, users,
@@ -16,7 +16,7 @@ use crate::users::{
 
 on_both!(
     a_rewrite_resumes_after_each_saved_step,
-    an_index_build_survives_each_saved_step,
+    an_index_build_resumes_after_each_saved_step,
     the_old_program_may_write_before_the_resume,
     a_rewrite_survives_a_kill_at_each_disk_call,
     an_index_build_survives_a_kill_at_each_disk_call,
@@ -49,10 +49,12 @@ fn kill_after<E>(site: &Site<E>, rows: u64) {
     assert!(was_killed(site, Command::new(program).args(arguments).env("VICTIM_ROWS", rows.to_string())));
 }
 
+/// RocksDB syncs after each step. SQLite does not, but none of its commits takes fewer than four writes.
+const EACH_COMMIT: usize = 4;
+
 /// Kills a copy of `site` at the first sync or write, another at the next, and so on until one survives.
-fn at_each_disk_call<E: Backend>(site: &Site<E>, verify: impl Fn(Site<E>)) {
-    // RocksDB syncs after each step. SQLite does not, but none of its commits takes fewer than four writes.
-    let stride = if std::env::var_os("SCHEMA_LONG").is_some() { 1 } else { 4 };
+fn at_each_disk_call<E: Backend>(site: &Site<E>, stride: usize, verify: impl Fn(Site<E>)) {
+    let stride = if std::env::var_os("SCHEMA_LONG").is_some() { 1 } else { stride };
     let calls = if E::IS_ROCKS {
         [("fdatasync", 1), ("fsync", stride)]
     } else {
@@ -90,19 +92,14 @@ fn a_rewrite_resumes_after_each_saved_step<E: Backend>() {
     }
 }
 
-fn an_index_build_survives_each_saved_step<E: Backend>() {
+fn an_index_build_resumes_after_each_saved_step<E: Backend>() {
     be_victim::<E, App2>();
     let site = Site::<E>::with::<App1, _>(&users(MANY));
     for done in STEPS {
         kill_after(&site, done);
         let copy = site.copy();
         let (db, reports) = copy.open_reporting::<App2>();
-        // SQLite builds an index in one statement, which a kill undoes.
-        let left: Vec<_> = if E::IS_ROCKS {
-            STEPS.into_iter().filter(|step| *step > done).collect()
-        } else {
-            vec![MANY.into()]
-        };
+        let left: Vec<_> = STEPS.into_iter().filter(|step| *step > done).collect();
         assert_eq!(reports.into_iter().map(|(_, rows)| rows).collect::<Vec<_>>(), left);
         assert_eq!(all(db.index(User2::BY_EMAIL)), second(&users(MANY)));
     }
@@ -147,7 +144,7 @@ fn a_rewrite_survives_a_kill_at_each_disk_call<E: Backend>() {
     let site = Site::<E>::with::<Shop1, _>(&orders(9));
     site.open::<Shop1>().changes().cursor("reader").unwrap();
     fill(&site.open::<Shop1>(), &users(9));
-    at_each_disk_call(&site, |killed| {
+    at_each_disk_call(&site, EACH_COMMIT, |killed| {
         let reverted = killed.copy();
         match reverted.open_with::<Shop1>(&Options::default()) {
             Ok(db) => assert_eq!((rows::<User1>(&db), rows::<Order1>(&db)), (users(9), orders(9))),
@@ -167,17 +164,51 @@ fn a_rewrite_survives_a_kill_at_each_disk_call<E: Backend>() {
 }
 
 fn an_index_build_survives_a_kill_at_each_disk_call<E: Backend>() {
+    kill_index_builds::<E>(9, EACH_COMMIT);
+}
+
+#[test]
+fn an_index_build_in_a_copy_survives_kills_at_disk_calls() {
+    kill_index_builds::<Sqlite>(4100, 41);
+}
+
+fn kill_index_builds<E: Backend>(count: u32, stride: usize) {
     be_victim::<E, App2>();
-    at_each_disk_call(&Site::<E>::with::<App1, _>(&users(9)), |killed| {
-        let mut expected = users(9);
+    at_each_disk_call(&Site::<E>::with::<App1, _>(&users(count)), stride, |killed| {
+        let mut expected = users(count);
         let reverted = killed.copy();
         match reverted.open_with::<App1>(&Options::default()) {
             Ok(db) => db.delete::<User1>(expected.remove(0).id).unwrap(),
             Err(error) => assert!(matches!(error, Error::NewerDatabase { .. }), "{error}"),
         }
-        for (site, expected) in [(killed, users(9)), (reverted, expected)] {
+        for (site, expected) in [(killed, users(count)), (reverted, expected)] {
             assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&expected));
             assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
         }
     });
+}
+
+#[test]
+fn a_sql_client_may_write_or_add_a_column_before_an_index_build_resumes() {
+    be_victim::<Sqlite, App2>();
+    let site = Site::<Sqlite>::with::<App1, _>(&users(4100));
+    kill_after(&site, 4096);
+    for (change, query, expected) in [
+        ("DELETE FROM users WHERE id = 1", "SELECT count(*) FROM users", "4099"),
+        ("ALTER TABLE users ADD nick DEFAULT 'x'", "SELECT count(nick) FROM users", "4100"),
+    ] {
+        let copy = site.copy();
+        sqlite3(&copy.path, change);
+        assert_eq!(copy.open_reporting::<App2>().1[0].1, 4096);
+        assert_eq!(sqlite3(&copy.path, query), expected);
+    }
+}
+
+#[test]
+fn a_column_added_before_a_rewrite_resumes_is_not_erased() {
+    be_victim::<Sqlite, App3>();
+    let site = Site::<Sqlite>::with::<App1, _>(&users(5));
+    kill_after(&site, 5);
+    sqlite3(&site.path, "ALTER TABLE users ADD nick");
+    says(&site.refusal::<App3>(), "its column `nick`");
 }

@@ -69,7 +69,10 @@ fn mended<E: Backend>(
 
 fn a_corrupt_row_can_be_overwritten<E: Backend>() -> Outcome {
     let change = mended::<E>(|db| db.put(&account(4, 9)))?;
-    assert_eq!(change.typed()?, Some(Typed { op: Op::Update, before: None, after: Some(account(4, 9)) }));
+    assert_eq!(
+        change.typed()?,
+        Some(Typed { op: Op::Update, key: 4, before: None, after: Some(account(4, 9)) })
+    );
     Ok(())
 }
 
@@ -78,7 +81,10 @@ fn a_corrupt_row_can_be_deleted<E: Backend>() -> Outcome {
         [mended::<E>(|db| db.delete::<Account>(4))?, mended::<E>(|db| db.delete_range::<Account>(3..5))?]
     {
         assert_eq!((change.op, change.key().collect::<Vec<_>>()), (Op::Delete, vec![&Cell::Integer(4)]));
-        assert_says(change.typed::<Account>(), &["row 4 of table `accounts` is corrupt"]);
+        assert_eq!(
+            change.typed::<Account>()?,
+            Some(Typed { op: Op::Delete, key: 4, before: None, after: None })
+        );
     }
     Ok(())
 }
@@ -86,6 +92,8 @@ fn a_corrupt_row_can_be_deleted<E: Backend>() -> Outcome {
 fn a_missing_path_is_named<E: Backend>() -> Outcome {
     let scratch = Scratch::new();
     assert_says(open_buffered::<E, Bank>(&scratch.path.join("deeper")), &["deeper", "folder does not exist"]);
+    let plan = Database::<E, Bank>::plan(scratch.path.join("deeper"), &Options::default());
+    assert_says(plan, &["deeper", "folder does not exist"]);
     let read_only = Database::<E, Bank>::open_with(&scratch.path, &Options::default().read_only());
     assert_says(read_only, &["cannot open", "no database there"]);
     assert_says(open_buffered::<E, Bank>("".as_ref()), &["cannot open", "empty"]);
@@ -178,5 +186,20 @@ fn an_oversized_key_or_row_is_refused<E: Backend>() -> Outcome {
     db.write(batch)?;
     assert!(all(db.scan::<Named>().keys())? == [&name[2..]]);
     assert!(!db.contains::<Named>(&name)? && !db.contains::<Receipt>(1)?);
+    Ok(())
+}
+
+#[test]
+fn a_utf16_file_is_refused() -> Outcome {
+    type Store = schema_cdc::SqliteStore<Bank>;
+    for encoding in ["UTF-16le", "UTF-16be"] {
+        let scratch = Scratch::new();
+        let create = format!("PRAGMA encoding = '{encoding}'; CREATE TABLE theirs (a)");
+        rusqlite::Connection::open(&scratch.path)?.execute_batch(&create)?;
+        let before = scratch.files()?;
+        assert_says(Store::open(&scratch.path), &["UTF-16", ".dump"]);
+        assert_says(Store::plan(&scratch.path, &Options::default()), &["UTF-16"]);
+        assert!(scratch.files()? == before, "the file changed");
+    }
     Ok(())
 }

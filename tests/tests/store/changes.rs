@@ -29,7 +29,7 @@ fn a_new_cursor_starts_with_a_snapshot<E: Backend>() -> Outcome {
     else {
         panic!("{events:?}")
     };
-    assert_eq!(row.typed()?, Some(Typed { op: Op::Read, before: None, after: Some(account(1, 2)) }));
+    assert_eq!(row.typed()?, Some(Typed { op: Op::Read, key: 1, before: None, after: Some(account(1, 2)) }));
     assert_eq!(row.typed::<Receipt>()?, None);
     Ok(())
 }
@@ -150,12 +150,29 @@ fn a_write_by_the_sqlite3_shell_is_a_typed_change() -> Outcome {
     output(Command::new("sqlite3").arg(&scratch.path).arg(script))?;
     let heir = Account { id: 2, ..account(1, 0) };
     let expected = [
-        Typed { op: Op::Create, before: None, after: Some(account(1, 5)) },
-        Typed { op: Op::Update, before: Some(account(1, 5)), after: Some(account(1, -5)) },
-        Typed { op: Op::Delete, before: Some(account(1, -5)), after: None },
-        Typed { op: Op::Create, before: None, after: Some(heir.clone()) },
+        Typed { op: Op::Create, key: 1, before: None, after: Some(account(1, 5)) },
+        Typed { op: Op::Update, key: 1, before: Some(account(1, 5)), after: Some(account(1, -5)) },
+        Typed { op: Op::Delete, key: 1, before: Some(account(1, -5)), after: None },
+        Typed { op: Op::Create, key: 2, before: None, after: Some(heir.clone()) },
     ];
     assert_eq!(drain_typed::<Account>(&mut cursor)?, expected);
     assert_eq!(db.find(Account::BY_OWNER, "owner 1")?, Some(heir));
+    Ok(())
+}
+
+#[test]
+fn a_consumer_gets_past_the_bad_rows_of_a_sql_client() -> Outcome {
+    let scratch = Scratch::new();
+    let db = scratch.open::<schema_cdc::Sqlite, Bank>()?;
+    let mut cursor = db.changes().cursor("audit")?;
+    drain(&mut cursor)?;
+    let script = "INSERT INTO accounts VALUES (1, 'a', 'plenty'); DELETE FROM accounts;
+                  INSERT INTO accounts VALUES ('no key', 'b', 0); DELETE FROM accounts";
+    output(Command::new("sqlite3").arg(&scratch.path).arg(script))?;
+    let typed: Vec<_> = drain(&mut cursor)?.iter().map(Event::typed::<Account>).collect();
+    let [Err(Error::Corrupt { .. }), Ok(delete), Err(Error::Corrupt { .. }), Ok(None)] = &typed[..] else {
+        panic!("{typed:?}")
+    };
+    assert_eq!(*delete, Some(Typed { op: Op::Delete, key: 1, before: None, after: None }));
     Ok(())
 }

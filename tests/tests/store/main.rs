@@ -30,3 +30,4 @@ mod operations;
 mod rocks;
 mod support;
 mod syncs;
+mod wal;

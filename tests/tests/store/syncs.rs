@@ -1,5 +1,8 @@
 //! Killing a process does not test `fsync`, so these watch the system calls with `strace`.
 
+use schema_cdc::Sqlite;
+use schema_cdc::capture::Capture;
+use schema_core::changes::Log;
 use schema_core::prelude::*;
 use schema_core::{Database, Error};
 
@@ -81,6 +84,31 @@ fn a_buffered_write_is_synced_by_a_flush_or_a_cursor<E: Backend>() -> Outcome {
     let (_, steps) = trace::<E>(&[])?;
     let seen = steps.iter().map(|step| (step.contains('w'), step.contains('s'))).collect::<Vec<_>>();
     assert_eq!(seen, [(true, false), (false, true), (true, false), (false, true)], "{steps:?}");
+    Ok(())
+}
+
+#[test]
+fn a_reader_outside_the_store_syncs_what_it_shows() -> Outcome {
+    if let Some(path) = as_child() {
+        let db = open_buffered::<Sqlite, Bank>(&path)?;
+        transfer(&db, b"")?;
+        for mut log in [Capture::open(&path)?, Capture::open_read_only(&path)?] {
+            let head = log.head()?;
+            transfer(&db, b"")?;
+            step();
+            assert!(!log.read(head, u64::MAX, 10)?.ok_or("no page")?.entries.is_empty());
+            step();
+            assert!(log.chunk("accounts", None, 10)?.is_some());
+            transfer(&db, b"")?;
+            step();
+            assert!(log.chunk("accounts", None, 10)?.is_some());
+            step();
+        }
+        return Ok(());
+    }
+    let (_, steps) = trace::<Sqlite>(&[])?;
+    let syncs: Vec<_> = steps.iter().map(|step| step.matches('s').count()).collect();
+    assert_eq!(syncs, [1, 0, 1, 0, 1, 0, 1], "{steps:?}");
     Ok(())
 }
 

@@ -4,7 +4,52 @@ use rusqlite::Connection;
 use schema_core::{Error, Result, Table};
 
 use crate::capture::introspect::try_writes;
-use crate::sql::{OrFail, Queries, join, quote};
+use crate::capture::tokens;
+use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, join, quote};
+use crate::sqlite::ddl;
+
+/// Fails if the SQL table has something that a table made from a struct would lack.
+pub(in crate::sqlite) fn refuse_losses(connection: &Connection, stored: &Table) -> Result<()> {
+    let refuse = |reason| Err(Error::MigrationRefused { table: stored.name.clone(), reason });
+    let columns = "SELECT name FROM pragma_table_xinfo(?)";
+    let columns = connection.all(columns, [&stored.name], |row| row.get::<_, String>(0))?;
+    let is_declared = |name: &str| stored.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+    if let Some(extra) = columns.iter().find(|name| !is_declared(name)) {
+        return refuse(format!(
+            "a rewrite would erase its column `{extra}`, which another program added; \
+             save what it holds and drop it first"
+        ));
+    }
+    match undeclarable_clause(&ddl::definition(connection, &stored.name)?) {
+        Some(clause) => refuse(format!(
+            "a rewrite would lose its `{clause}`, which a struct cannot declare; \
+             make the table anew without that first"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The first clause of a `CREATE TABLE` that a rewrite does not carry over.
+fn undeclarable_clause(definition: &str) -> Option<String> {
+    let words = tokens(definition).into_iter().filter(|token| *token != " ");
+    let (mut words, mut depth, mut has_columns) = (words.map(str::to_ascii_uppercase), 0, false);
+    while let Some(word) = words.next() {
+        match &word[..] {
+            "(" => (depth, has_columns) = (depth + 1, true),
+            ")" => depth -= 1,
+            "CHECK" | "AUTOINCREMENT" => return Some(word),
+            // Anywhere else it is a name.
+            "STRICT" if depth == 0 && has_columns => return Some(word),
+            // Any deeper, it belongs to a `UNIQUE` constraint, which is kept.
+            "COLLATE" if depth == 1 => match words.next()?.trim_matches(QUOTES) {
+                "BINARY" => {}
+                collation => return Some(format!("COLLATE {collation}")),
+            },
+            _ => {}
+        }
+    }
+    None
+}
 
 /// The foreign keys and `UNIQUE` constraints of the stored table, as SQL, less those on columns that `new` lacks.
 pub(super) fn constraints(connection: &Connection, new: &Table) -> Result<Vec<String>> {
@@ -48,7 +93,7 @@ pub(in crate::sqlite) fn keep_working(
         return swap();
     }
     let all = "SELECT name, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') AND instr(name, ?) <> 1";
-    let all: Vec<(String, bool)> = connection.all(all, [super::PREFIX], |row| row.try_into())?;
+    let all: Vec<(String, bool)> = connection.all(all, [COPY_PREFIX], |row| row.try_into())?;
     let probe = |(name, is_view): &(String, bool)| {
         if *is_view {
             connection.prepare(&format!("SELECT * FROM {}", quote(name))).or_fail().map(|_| 0)

@@ -110,9 +110,11 @@ impl Run {
         for event in drain(cursor)? {
             let Event::Row(change) = event else { continue };
             if change.op != Op::Read {
-                typed.extend(change.typed::<Item>()?.map(|change| format!("{change:?}")));
-                typed.extend(change.typed::<Counter>()?.map(|change| format!("{change:?}")));
-                typed.extend(change.typed::<Raw>()?.map(|change| format!("{change:?}")));
+                typed.extend(change.typed::<Item>()?.map(|it| format!("{:?}", (it.op, it.before, it.after))));
+                typed.extend(
+                    change.typed::<Counter>()?.map(|it| format!("{:?}", (it.op, it.before, it.after))),
+                );
+                typed.extend(change.typed::<Raw>()?.map(|it| format!("{:?}", (it.op, it.before, it.after))));
                 let untyped = (change.op, change.layout, change.before, change.after, change.rowid);
                 self.transcript.push(format!("{untyped:?}"));
             }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 use schema_core::Error;
-use schema_core::changes::{Op, Typed};
+use schema_core::changes::Op;
 use schema_core::prelude::*;
 
 use super::keys::{Part, Parts, Range, Tier, one_of};
@@ -259,7 +259,7 @@ impl Model {
             (_, None) => Op::Delete,
             _ => Op::Update,
         };
-        let change = Typed { op, before: before.as_ref().map(T::public), after: after.map(T::public) };
+        let change = (op, before.as_ref().map(T::public), after.map(T::public));
         self.log.extend(T::DESCRIPTOR.cdc.then(|| format!("{change:?}")));
     }
 

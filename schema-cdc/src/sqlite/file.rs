@@ -1,0 +1,86 @@
+//! The open file: one writer, a pool of readers, and the path of a write to the disk.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use schema_core::backend::{GroupSync, Writer, WriterGuard};
+use schema_core::{Durability, Error, Result};
+
+use super::statements::Statements;
+use super::tuning::Tuning;
+use super::version_guard::VersionGuard;
+use super::wal::WalBound;
+use crate::sql::{self, Mode, Queries};
+
+/// The engine behind [`SqliteStore`](crate::SqliteStore).
+pub struct Sqlite {
+    pub(super) tables: Vec<Statements>,
+    pub(super) guard: VersionGuard,
+    pub(super) path: PathBuf,
+    pub(super) tuning: Tuning,
+    // Closed before the writer, which as the last connection folds the write-ahead log into the file.
+    #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every read")]
+    pub(super) readers: Mutex<Vec<Box<Connection>>>,
+    pub(super) writing: Option<Writing>,
+}
+
+/// SQLite would sync each commit while it holds the lock. So it commits with `synchronous = NORMAL`, which
+/// differs from `FULL` only in that sync, and the writers share one sync of the write-ahead log afterwards.
+pub(super) struct Writing {
+    connection: Writer<Connection>,
+    wal: File,
+    bound: Mutex<WalBound>,
+    sync: GroupSync,
+    durability: Durability,
+}
+
+impl Writing {
+    pub(super) fn new(connection: Connection, real: &Path, durability: Durability) -> Result<Self> {
+        connection
+            .script("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; SELECT 1 FROM sqlite_master")?;
+        let wal = File::options()
+            .write(true)
+            .open(sql::wal_path(real))
+            .map_err(|error| Error::open(real, error))?;
+        let bound = Mutex::new(WalBound::new(&connection)?);
+        Ok(Self { connection: Writer::new(connection), wal, bound, sync: GroupSync::default(), durability })
+    }
+
+    pub(super) fn bound_wal(&self, connection: &Connection) {
+        self.bound.lock().enforce(connection, &self.wal);
+    }
+}
+
+impl Sqlite {
+    #[inline]
+    pub(super) fn take_reader(&self) -> Result<Box<Connection>> {
+        let idle = self.readers.lock().pop();
+        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Box::new), Ok)
+    }
+
+    #[inline]
+    pub(super) fn return_reader(&self, reader: Option<Box<Connection>>) {
+        self.readers.lock().extend(reader);
+    }
+
+    pub(super) fn writing(&self) -> Result<&Writing> {
+        self.writing.as_ref().ok_or(Error::ReadOnly)
+    }
+
+    pub(super) fn lock_writer(&self) -> Result<WriterGuard<'_, Connection>> {
+        let writing = self.writing()?;
+        let guard = writing.connection.lock()?;
+        writing.sync.check().map(|()| guard)
+    }
+
+    pub(super) fn make_durable(&self) -> Result<()> {
+        if self.writing()?.durability == Durability::Synced { self.sync() } else { Ok(()) }
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        let writing = self.writing()?;
+        writing.sync.wait(writing.sync.committed(), || writing.wal.sync_data())
+    }
+}
