@@ -37,6 +37,10 @@ pub(super) fn prepare(
 }
 
 pub(super) fn columns(connection: &Connection, table: &str) -> Outcome<Vec<String>> {
+    // Built-in virtual tables, such as `dbstat`, have columns too.
+    if !connection.has(table)? {
+        return Ok(Vec::new());
+    }
     Ok(connection.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?)
 }
 
@@ -46,7 +50,8 @@ pub(super) fn is_own(name: &str) -> bool {
 
 fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
     let (table, lower) = (&layout.table, layout.table.to_ascii_lowercase());
-    if lower.starts_with("_sink_") || lower.starts_with("sqlite_") {
+    let hides_a_function = ["json_each", "pragma_table_info"].contains(&&lower[..]);
+    if hides_a_function || lower.starts_with("_sink_") || lower.starts_with("sqlite_") {
         return Ok(Some(format!(
             "the sink keeps the name `{table}` for itself; leave the table out with `enable --exclude`"
         )));

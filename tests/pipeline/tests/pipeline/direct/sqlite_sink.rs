@@ -26,8 +26,10 @@ fn awkward_values_are_exact_as_keys_and_under_every_affinity() {
 #[test]
 fn odd_names_work_everywhere() {
     let (site, db, node, sink) = (Site::new(), "my 'äpp'?.db", "узел \"1\" %_", "中央 #1.db");
-    let (names, url) =
-        (["a b", "q\"uo'te`]", "таблица", "select", "excluded", "a.b", "?1", ""], format!("sqlite:{sink}"));
+    let (names, url) = (
+        ["a b", "q\"uo'te`]", "таблица", "select", "excluded", "dbstat", "a.b", "?1", ""],
+        format!("sqlite:{sink}"),
+    );
     let each = |template: &str| {
         for name in names {
             site.sql(db, &template.replace("NAME", &format!("\"{}\"", name.replace('"', "\"\""))));
