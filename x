@@ -97,6 +97,9 @@ test)
         say "NOT RUN: the chinook example. Set CHINOOK_DB to the path of Chinook's SQLite file."
     fi
     ;;
+soak)
+    SCHEMA_LONG=1 exec ./x test "$@"
+    ;;
 bench)
     prepare_build
     target=${CARGO_TARGET_DIR:-target}
@@ -105,7 +108,7 @@ bench)
     exec "$target/release/schema-bench" "$@"
     ;;
 *)
-    echo "usage: ./x demo | test [ARGS] | bench [ARGS] | cargo ARGS" >&2
+    echo "usage: ./x demo | test [ARGS] | soak [ARGS] | bench [ARGS] | cargo ARGS" >&2
     exit 2
     ;;
 esac

@@ -55,16 +55,13 @@ impl Remote {
             )));
         }
         if remote.password.is_none() {
-            let filed =
-                remote.file("password_file")?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             let first_line = |text: String| {
-                text.trim_start_matches('\u{feff}')
-                    .lines()
-                    .find(|line| !line.is_empty())
-                    .unwrap_or_default()
-                    .to_owned()
+                let line = text.lines().next().map(str::to_owned);
+                line.ok_or_else(|| Failure::fatal("`password_file` is empty"))
             };
-            remote.password = filed.map(first_line).or_else(|| std::env::var(password_variable).ok());
+            let filed = remote.file("password_file")?.map(first_line).transpose()?;
+            remote.password =
+                filed.or_else(|| std::env::var(password_variable).ok().filter(|text| !text.is_empty()));
         }
         Ok(remote)
     }
@@ -107,21 +104,45 @@ impl Remote {
     }
 
     pub(crate) fn tls_files(&self) -> Outcome<TlsFiles> {
-        let identity = match (self.file("cert_file")?, self.file("key_file")?) {
+        let identity = match (self.pem("cert_file")?, self.pem("key_file")?) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
             _ => return Err(Failure::fatal("a client certificate needs both `cert_file` and `key_file`")),
         };
-        Ok(TlsFiles { ca: self.file("ca_file")?, identity })
+        Ok(TlsFiles { ca: self.pem("ca_file")?, identity })
     }
 
-    fn file(&self, option: &str) -> Outcome<Option<Vec<u8>>> {
+    fn pem(&self, option: &str) -> Outcome<Option<Vec<u8>>> {
+        match self.file(option)? {
+            Some(text) if !text.contains("-----BEGIN ") => {
+                Err(Failure::fatal(format_args!("`{option}` is not in PEM form; convert it with `openssl`")))
+            }
+            text => Ok(text.map(String::into_bytes)),
+        }
+    }
+
+    fn file(&self, option: &str) -> Outcome<Option<String>> {
         let read = |path: String| {
             std::fs::read(&path)
+                .map(|bytes| tidy(&bytes))
                 .map_err(|error| Failure::fatal(format_args!("cannot read `{option}` {path}: {error}")))
         };
         self.option(option).map(read).transpose()
     }
+}
+
+/// A file's lines without what editors and shells add: UTF-16, a byte-order mark, outer spaces, empty lines.
+fn tidy(bytes: &[u8]) -> String {
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let lines = text.split(['\n', '\r', '\u{feff}']).map(str::trim).filter(|line| !line.is_empty());
+    lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 fn decode(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! Frames as bytes: `SCDC`, a format version, a checksum, then postcard values one after another.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use schema_core::Cell;
@@ -17,6 +18,9 @@ const HEADER_BYTES: usize = 13;
 const MAX_PART_BYTES: usize = 1 << 20;
 /// The most memory that a decoded frame may take beyond its own bytes. A `NULL` grows from 1 byte to 32.
 const MAX_GROWTH: usize = 64 << 20;
+
+/// What a table counts for. A sink makes a table of each, so a frame must not have too many.
+const LAYOUT_BYTES: usize = 2 << 10;
 
 #[derive(Serialize, Deserialize)]
 enum Part {
@@ -120,7 +124,8 @@ impl Frame {
 
 struct Reader<'b> {
     rest: &'b [u8],
-    layouts: Vec<Arc<Layout>>,
+    /// Each with the bytes of its names.
+    layouts: Vec<(Arc<Layout>, usize)>,
     room: usize,
 }
 
@@ -133,8 +138,10 @@ impl Reader<'_> {
             match self.part()? {
                 Part::Sender { .. } => return Err("it names two senders".into()),
                 Part::Layout(layout) => {
-                    self.spend(size_of::<Layout>() + 64 * (layout.columns.len() + layout.key.len()))?;
-                    self.layouts.push(checked(layout)?);
+                    self.spend(LAYOUT_BYTES + 64 * (layout.columns.len() + layout.key.len()))?;
+                    let names = layout.columns.iter().map(|column| 1 + column.name.len()).sum::<usize>();
+                    let bytes = size_of::<usize>() + layout.table.len() + names;
+                    self.layouts.push((checked(layout)?, bytes));
                 }
                 Part::Change { layout, op, position, time_ms, rowid, has_before, is_oversized } => {
                     if op == Op::Delete && !has_before {
@@ -178,8 +185,11 @@ impl Reader<'_> {
         Ok(cells)
     }
 
-    fn layout(&self, number: usize) -> Result<Arc<Layout>, String> {
-        self.layouts.get(number).cloned().ok_or_else(|| "it names a table that it does not describe".into())
+    /// Each use is paid for, since a dead letter or a node's record writes the names out again.
+    fn layout(&mut self, number: usize) -> Result<Arc<Layout>, String> {
+        let (layout, bytes) =
+            self.layouts.get(number).cloned().ok_or("it names a table that it does not describe")?;
+        self.spend(bytes).map(|()| layout)
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), String> {
@@ -195,10 +205,9 @@ fn in_range(number: u64) -> Result<u64, String> {
 
 /// Refuses what no SQLite table could be, since a sink would fail on it for ever.
 fn checked(layout: Arc<Layout>) -> Result<Arc<Layout>, String> {
-    let mut names = std::collections::HashSet::new();
+    let (mut names, mut keys) = (HashSet::new(), HashSet::new());
     let is_sound = !layout.table.contains('\0')
-        && layout.key.iter().all(|at| *at < layout.columns.len())
-        && layout.key.len() <= layout.columns.len()
+        && layout.key.iter().all(|at| *at < layout.columns.len() && keys.insert(*at))
         && layout
             .columns
             .iter()

@@ -51,6 +51,10 @@ impl Broker {
         {
             return Err(Failure::fatal("`queue` and `exchange` each have 1 to 100 bytes, and no `/`"));
         }
+        let long = |text: &String| text.len() > 255;
+        if remote.path().iter().chain(&remote.user()).any(long) {
+            return Err(Failure::fatal("a user's name and a virtual host's each have at most 255 bytes"));
+        }
         if remote.path().len() > 1 {
             return Err(Failure::fatal(
                 "the URL's path is the virtual host alone; write a `/` in its name as `%2f`",
@@ -117,6 +121,11 @@ impl Broker {
     /// The name of something that only this node uses.
     pub(super) fn of_node(&self, node: &str, what: &str) -> String {
         format!("{}/node/{node}/{what}", self.exchange)
+    }
+
+    /// The exchange that reaches every node's queue.
+    pub(super) fn resend_exchange(&self) -> String {
+        format!("{}/resend", self.exchange)
     }
 
     /// How long the broker may take to notice that a connection is dead.

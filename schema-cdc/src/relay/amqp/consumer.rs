@@ -1,22 +1,25 @@
 //! The sink's side of the broker.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt};
-use lapin::BasicProperties;
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, BasicQosOptions};
+use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicQosOptions};
 use lapin::types::{FieldTable, ShortString};
 use tokio::runtime::Runtime;
 
 use super::Broker;
 use super::link::{self, Link};
+use super::marks::Notice;
+use super::replies::{Replies, Reply};
+use super::topology::look_at;
 use crate::relay::control::{Run, TICK};
 use crate::relay::{Control, Frame, Question, Receiver, letters};
 use crate::{Failure, Outcome};
 
 /// The most frames held unacknowledged. Small ones from many nodes share one commit.
-const PREFETCH: u16 = 128;
+const PREFETCH: u16 = 64;
 /// A commit takes frames until it has this many bytes.
 const BATCH_BYTES: usize = 4 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
@@ -28,14 +31,21 @@ pub struct Consumer {
     binds_nodes: bool,
     /// Taken from the broker, and kept through an outage of the sink rather than handed back.
     held: Vec<Delivery>,
-    /// Whether the last wait brought nothing.
-    was_idle: bool,
-    session: Option<(lapin::Consumer, Link)>,
+    /// The nodes whose latest changes were dropped, because the sink has a later epoch of them.
+    outdated: BTreeSet<String>,
+    session: Option<Session>,
     runtime: Runtime,
 }
 
-/// A question to answer once the frames before it are committed: the node, and the queue to answer to.
-type Asked = (String, Question, ShortString);
+/// What a batch leaves to be done once it is committed.
+#[derive(Default)]
+struct Applied {
+    changes: usize,
+    /// Each with its node, and the queue to answer to.
+    questions: Vec<(String, Question, String)>,
+    /// The epoch and the time of each node's newest frame.
+    senders: BTreeMap<String, (u64, i64)>,
+}
 
 impl Broker {
     /// A consumer of the URL's queue. Consumers of one queue share its frames.
@@ -48,7 +58,7 @@ impl Broker {
             receiver,
             binds_nodes: false,
             held: Vec::new(),
-            was_idle: false,
+            outdated: BTreeSet::new(),
             session: None,
             runtime: link::runtime()?,
         })
@@ -65,27 +75,40 @@ impl Consumer {
 
     /// Runs as `control` says. With [`Control::once`], it fails if anything is left undelivered.
     pub fn run(&mut self, control: &Control) -> Outcome {
+        let replies = Replies::start(&self.broker, &self.runtime);
+        let is_drained = self.work(control, &replies);
+        self.disconnect();
+        self.runtime.block_on(replies.finish());
+        match (is_drained?, self.outdated.first()) {
+            _ if !control.is_once() => Ok(()),
+            (true, None) => letters::check_none(self.receiver.count_set_aside(None)?),
+            (true, Some(node)) => Err(Failure::fatal(format_args!(
+                "the sink has a later epoch of node `{node}` than its agent knew of; \
+                 run the agent again, and it sends every table"
+            ))),
+            (false, _) => Err(Failure::fatal("stopped before everything was delivered")),
+        }
+    }
+
+    /// Returns whether it ended because there was nothing left.
+    fn work(&mut self, control: &Control, replies: &Replies) -> Outcome<bool> {
         let mut run = Run::new(control);
-        let mut is_drained = false;
-        while !(control.is_stopped() || is_drained) {
-            match self.step(control.is_once()) {
+        while !control.is_stopped() {
+            match self.step(control.is_once(), replies) {
                 Ok(applied) => {
                     run.succeeded(applied.unwrap_or(0), 0);
-                    is_drained = applied.is_none();
+                    if applied.is_none() {
+                        return Ok(true);
+                    }
                 }
                 Err(failure) => run.failed(failure, std::thread::sleep)?,
             }
         }
-        self.disconnect();
-        match (control.is_once(), is_drained) {
-            (false, _) => Ok(()),
-            (true, true) => letters::check_none(self.receiver.count_set_aside(None)?),
-            (true, false) => Err(Failure::fatal("stopped before everything was delivered")),
-        }
+        Ok(false)
     }
 
     /// Applies one batch, and returns its number of changes. With `until_empty`, `None` if the queue is.
-    fn step(&mut self, until_empty: bool) -> Outcome<Option<usize>> {
+    fn step(&mut self, until_empty: bool, replies: &Replies) -> Outcome<Option<usize>> {
         self.receiver.refresh()?;
         if self.held.is_empty() {
             let is_drained = self.take(until_empty).inspect_err(|_| self.disconnect())?;
@@ -93,49 +116,30 @@ impl Consumer {
                 return Ok((!is_drained).then_some(0));
             }
         }
-        let (applied, asked) = self.apply()?;
-        let mut answers = Vec::new();
-        for (node, question, queue) in asked {
-            answers.push((
-                queue,
-                postcard::to_stdvec(&self.receiver.examine(&node, &question)?).map_err(Failure::fatal)?,
-            ));
-        }
-        self.acknowledge(answers).inspect_err(|_| self.disconnect()).map(|()| Some(applied))
+        let applied = self.apply()?;
+        self.replies_to(&applied)?.into_iter().for_each(|reply| replies.send(reply));
+        self.acknowledge().inspect_err(|_| self.disconnect()).map(|()| Some(applied.changes))
     }
 
     /// Holds the frames that are ready. Returns whether the queue was asked about and is empty.
     fn take(&mut self, ask_if_empty: bool) -> Outcome<bool> {
-        let (queue, held) = (&self.broker.queues[0], &mut self.held);
         self.runtime.block_on(async {
-            let (messages, link) = match &mut self.session {
+            let session = match &mut self.session {
                 Some(session) => session,
-                None => self.session.insert(subscribe(&self.broker).await?),
+                None => self.session.insert(Session::open(&self.broker).await?),
             };
-            // Asked first: a frame that had left the queue by then still arrives during the wait.
-            let was_empty = ask_if_empty
-                && self.was_idle
-                && link.find_queue(queue).await?.is_some_and(|queue| queue.message_count() == 0);
-            let mut bytes = 0;
-            while bytes < BATCH_BYTES {
-                let next = if held.is_empty() {
-                    tokio::time::timeout(TICK, messages.next()).await.ok()
-                } else {
-                    messages.next().now_or_never()
-                };
-                let Some(next) = next else { break };
-                let message = next.and_then(Result::ok).ok_or_else(|| link.lost())?;
-                bytes += message.data.len();
-                held.push(message);
+            session.mend_binding().await?;
+            self.held = session.next_batch().await?;
+            if !(self.held.is_empty() && ask_if_empty && session.is_queue_empty().await?) {
+                return Ok(false);
             }
-            self.was_idle = held.is_empty();
-            // The stream of a dead connection has been known to stay silent.
-            if held.is_empty() && !link.is_blocked() { link.check().map(|()| was_empty) } else { Ok(false) }
+            self.held = session.next_batch().await?;
+            Ok(self.held.is_empty())
         })
     }
 
-    fn apply(&mut self) -> Outcome<(usize, Vec<Asked>)> {
-        let (mut applied, mut asked) = (0, Vec::new());
+    fn apply(&mut self) -> Outcome<Applied> {
+        let mut applied = Applied::default();
         for Delivery { data, properties, .. } in &self.held {
             let decoded = if data.len() > MAX_FRAME_BYTES {
                 Err("it is larger than 16 MiB".into())
@@ -158,86 +162,120 @@ impl Consumer {
                     self.receiver.reject(data, reason, false)?;
                 }
                 Ok(mut frame) => {
-                    let is_ours = properties
-                        .app_id()
-                        .as_ref()
-                        .is_some_and(|queue| queue.as_str() == self.broker.queues[0]);
-                    let own_queues = self.broker.of_node(&frame.node, "answers-");
-                    let queue = properties
-                        .reply_to()
-                        .clone()
-                        .filter(|queue| is_ours && queue.as_str().starts_with(&own_queues));
-                    asked.extend(
-                        frame
-                            .question
-                            .take()
-                            .zip(queue)
-                            .map(|(question, queue)| (frame.node.clone(), question, queue)),
-                    );
-                    applied += frame.changes.len();
+                    let asked = properties.app_id().as_ref().map(ShortString::as_str);
+                    if let (Some(question), Some(queue)) = (frame.question.take(), properties.reply_to())
+                        && asked == Some(&self.broker.queues[0])
+                        && queue.as_str().starts_with(&self.broker.of_node(&frame.node, "answers-"))
+                    {
+                        applied.questions.push((frame.node.clone(), question, queue.to_string()));
+                    }
+                    if let Some(progress) = frame.progress {
+                        let newest = applied.senders.entry(frame.node.clone()).or_default();
+                        *newest = (frame.epoch, progress.as_of_ms).max(*newest);
+                    }
+                    applied.changes += frame.changes.len();
                     self.receiver.receive(frame)?;
                 }
             }
         }
-        self.receiver.sink().commit().map(|()| (applied, asked))
+        self.receiver.sink().commit().map(|()| applied)
     }
 
-    fn acknowledge(&mut self, answers: Vec<(ShortString, Vec<u8>)>) -> Outcome {
-        let (Some(last), Some((_, link))) = (self.held.drain(..).next_back(), &self.session) else {
+    fn replies_to(&mut self, applied: &Applied) -> Outcome<Vec<Reply>> {
+        let mut replies = Vec::new();
+        // The broker knows nothing of an epoch that reached the sink by another path.
+        for (node, &(epoch, as_of_ms)) in &applied.senders {
+            let known = self.receiver.examine(node, &Question { id: 0, table: None, seed: 0 })?;
+            if known.epoch <= epoch {
+                self.outdated.remove(node);
+                continue;
+            }
+            replies.push((self.broker.of_node(node, "mark"), Notice::Epoch(known.epoch).encode()));
+            if known.progress.is_some_and(|progress| progress.as_of_ms < as_of_ms) {
+                self.outdated.insert(node.clone());
+            }
+        }
+        for (node, question, queue) in &applied.questions {
+            let answer = self.receiver.examine(node, question)?;
+            replies.push((queue.clone(), postcard::to_stdvec(&answer).map_err(Failure::fatal)?));
+        }
+        Ok(replies)
+    }
+
+    fn acknowledge(&mut self) -> Outcome {
+        let (Some(last), Some(Session { link, .. })) = (self.held.drain(..).next_back(), &self.session)
+        else {
             return Ok(());
         };
-        self.runtime
-            .block_on(link.call(last.ack(BasicAckOptions { multiple: true })))
-            .map_err(Failure::transient)?;
-        if !answers.is_empty() {
-            self.runtime.spawn(answer(self.broker.clone(), answers));
-        }
-        Ok(())
+        let sent = self.runtime.block_on(link.call(last.ack(BasicAckOptions { multiple: true })));
+        sent.map(drop).map_err(Failure::transient)
     }
 
     /// The broker hands the unacknowledged frames out again.
     fn disconnect(&mut self) {
         self.held.clear();
-        if let Some((_, link)) = self.session.take() {
-            self.runtime.block_on(link.close());
+        if let Some(session) = self.session.take() {
+            self.runtime.block_on(session.link.close());
         }
     }
 }
 
-async fn subscribe(broker: &Broker) -> Outcome<(lapin::Consumer, Link)> {
-    let (link, queue) = (Link::open(broker).await?, broker.queues[0].as_str());
-    link.declare_sink(queue).await?;
-    link.call(link.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await?;
-    let messages = link
-        .call(link.channel.basic_consume(
-            queue.into(),
-            "".into(),
-            BasicConsumeOptions::default(),
-            FieldTable::default(),
-        ))
-        .await?;
-    Ok((messages, link))
+struct Session {
+    messages: lapin::Consumer,
+    link: Link,
+    queue: String,
+    declared: Instant,
 }
 
-/// Answers go on a connection of their own. A broker that is short of memory stops reading any connection that
-/// publishes, and must still hear the acknowledgements that free it. A lost answer is asked for again.
-async fn answer(broker: Broker, answers: Vec<(ShortString, Vec<u8>)>) {
-    let send = async {
-        let link = Link::open(&broker).await?;
-        for (queue, body) in answers {
-            let publish = link.channel.basic_publish(
-                "".into(),
-                queue,
-                BasicPublishOptions::default(),
-                &body,
-                BasicProperties::default(),
-            );
-            link.call(async { publish.await?.await }).await?;
+impl Session {
+    async fn open(broker: &Broker) -> Outcome<Self> {
+        let (link, queue) = (Link::open(broker).await?, broker.queues[0].clone());
+        link.declare_sink(&queue, link.lacks_sink(&queue).await?).await?;
+        link.call(link.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await?;
+        let (options, none) = (BasicConsumeOptions::default(), FieldTable::default());
+        let messages =
+            link.call(link.channel.basic_consume(queue.as_str().into(), "".into(), options, none)).await?;
+        Ok(Self { messages, link, queue, declared: Instant::now() })
+    }
+
+    /// Nothing tells a consumer that its queue was unbound, and agents may have no right to bind it.
+    async fn mend_binding(&mut self) -> Outcome {
+        if self.declared.elapsed() >= Duration::from_secs(self.link.broker.heartbeat.into()) {
+            self.link.declare_sink(&self.queue, self.link.lacks_sink(&self.queue).await?).await?;
+            self.declared = Instant::now();
         }
-        link.close().await;
-        Ok::<_, Failure>(())
-    };
-    if let Ok(Err(failure)) = tokio::time::timeout(Duration::from_mins(1), Box::pin(send)).await {
-        log::warn!("cannot answer an agent: {failure}");
+        Ok(())
+    }
+
+    /// Waits a moment for a message, and takes those that came with it.
+    async fn next_batch(&mut self) -> Outcome<Vec<Delivery>> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut next = tokio::time::timeout(TICK, self.messages.next()).await.ok();
+        while let Some(message) = next {
+            let message = message.and_then(Result::ok).ok_or_else(|| self.link.lost())?;
+            bytes += message.data.len();
+            batch.push(message);
+            next = if bytes < BATCH_BYTES { self.messages.next().now_or_never() } else { None };
+        }
+        // The stream of a dead connection has been known to stay silent.
+        self.link.check().map(|()| batch)
+    }
+
+    /// Whether every frame has been acknowledged or has reached this session.
+    async fn is_queue_empty(&self) -> Outcome<bool> {
+        let look = || self.link.call(look_at(&self.link.channel, &self.queue));
+        let counts = look().await?;
+        // A frame that left the queue before the first reply arrives before the second, however slow the link.
+        look().await?;
+        match (counts.message_count(), counts.consumer_count()) {
+            (0, 1) => Ok(true),
+            // The count leaves out what others hold, and one of them may fail to apply it.
+            (0, 2..) => Err(Failure::transient(format_args!(
+                "another consumer of `{}` may hold frames; stop it, or leave out `--once`",
+                self.queue
+            ))),
+            // A queue that is too busy to count says that it has no frames and no consumers.
+            _ => Ok(false),
+        }
     }
 }

@@ -1,17 +1,12 @@
-//! One connection to the broker: opening it, declaring on it, publishing, and what its errors mean.
+//! One connection to the broker: opening it, publishing, and what its errors mean.
 
 use std::time::Duration;
 
-use lapin::options::{
-    BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions,
-};
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
-use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::{AMQPScheme, AMQPUri};
-use lapin::{
-    BasicProperties, Channel, Confirmation, Connection, DefaultConnectionBuilder, ErrorKind, ExchangeKind,
-};
+use lapin::{BasicProperties, Channel, Confirmation, Connection, DefaultConnectionBuilder, ErrorKind};
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
@@ -55,9 +50,7 @@ impl Link {
             None => {}
         }
         let tls = OwnedTLSConfig {
-            cert_chain: files
-                .ca
-                .map(|pem| String::from_utf8_lossy(&pem).trim_start_matches('\u{feff}').to_owned()),
+            cert_chain: files.ca.map(|pem| String::from_utf8_lossy(&pem).into_owned()),
             identity: files.identity.map(|(pem, key)| OwnedIdentity::PKCS8 { pem, key }),
         };
         let connect = async {
@@ -105,51 +98,11 @@ impl Link {
         Failure::transient("the connection was lost").at(&self.broker)
     }
 
-    pub(super) async fn find_queue(&self, name: &str) -> Outcome<Option<lapin::Queue>> {
-        let channel = self.spare_channel().await?;
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        self.call(async {
-            match channel.queue_declare(name.into(), passive, FieldTable::default()).await {
-                Err(error) if soft_error(&error) == Some(AMQPSoftError::NOTFOUND) => Ok(None),
-                Err(error) => Err(error),
-                Ok(found) => channel.close(200, "".into()).await.map(|()| Some(found)),
-            }
-        })
-        .await
-    }
-
-    /// Declares the fleet's exchange, and a sink's queue bound to it.
-    pub(super) async fn declare_sink(&self, queue: &str) -> Outcome {
-        let mut arguments = FieldTable::default();
-        // By default a frame would be dropped after 20 deliveries, which a long outage of the sink can cause.
-        arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
-        self.declare(&self.broker.exchange, queue, "quorum", arguments).await
-    }
-
-    pub(super) async fn declare(
-        &self,
-        exchange: &str,
-        queue: &str,
-        kind: &str,
-        mut arguments: FieldTable,
-    ) -> Outcome {
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
-        let (channel, none) = (&self.channel, FieldTable::default);
-        self.call(async {
-            let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-            channel.exchange_declare(exchange.into(), ExchangeKind::Fanout, durable, none()).await?;
-            channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments).await?;
-            channel
-                .queue_bind(queue.into(), exchange.into(), "".into(), QueueBindOptions::default(), none())
-                .await
-        })
-        .await
-    }
-
     /// Publishes every message before waiting for any confirm. Returns whether a queue took them all.
     pub(super) async fn publish(
         &self,
         exchange: &str,
+        key: &str,
         messages: &[Vec<u8>],
         mut properties: BasicProperties,
     ) -> Outcome<bool> {
@@ -164,7 +117,7 @@ impl Link {
             for message in messages {
                 confirms.push(
                     self.channel
-                        .basic_publish(exchange.into(), "".into(), mandatory, message, properties.clone())
+                        .basic_publish(exchange.into(), key.into(), mandatory, message, properties.clone())
                         .await?,
                 );
             }
@@ -195,6 +148,11 @@ async fn call<T>(broker: &Broker, work: impl Future<Output = lapin::Result<T>>) 
     result.map_err(|error| failure(broker, &error))
 }
 
+/// Whether the user lacks a permission.
+pub(super) fn is_refusal(failure: &Failure) -> bool {
+    matches!(failure, Failure::Fatal(cause) if cause.contains("ACCESS_REFUSED"))
+}
+
 pub(super) fn soft_error(error: &lapin::Error) -> Option<AMQPSoftError> {
     let ErrorKind::ProtocolError(error) = error.kind() else { return None };
     if let AMQPErrorKind::Soft(kind) = error.kind() { Some(kind.clone()) } else { None }
@@ -206,7 +164,12 @@ fn failure(broker: &Broker, error: &lapin::Error) -> Failure {
             let message = error.get_message().as_str();
             match error.kind() {
                 AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) if message.contains("Login") => {
-                    Failure::fatal("wrong user name or password, or a certificate that names no user")
+                    Failure::fatal(if broker.remote.password().is_some() {
+                        "wrong user name or password"
+                    } else {
+                        "the login needs a password, from SCHEMA_CDC_AMQP_PASSWORD or `password_file`, \
+                         or a certificate that names a user"
+                    })
                 }
                 AMQPErrorKind::Soft(AMQPSoftError::PRECONDITIONFAILED) if message.contains("timed out") => {
                     Failure::transient(message)

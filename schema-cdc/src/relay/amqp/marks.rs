@@ -7,25 +7,44 @@ use lapin::protocol::AMQPSoftError;
 use lapin::types::FieldTable;
 use lapin::{BasicProperties, Channel, Consumer};
 use schema_core::backend::{from_json, to_json};
+use serde::{Deserialize, Serialize};
 
 use super::link::{Link, soft_error};
-use crate::Outcome;
-use crate::relay::Mark;
+use crate::relay::{Greeting, Mark};
+use crate::{Failure, Outcome};
+
+/// A reason to start over. It waits in the node's queue, so it also reaches an agent that is not running.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Notice {
+    /// A sink's queue is new.
+    Resend,
+    /// A sink has this epoch of the node, and drops the changes of earlier ones.
+    Epoch(u64),
+}
+
+impl Notice {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        to_json(self).into_bytes()
+    }
+}
 
 pub(super) struct Marks {
     name: String,
     _channel: Channel,
     messages: Consumer,
     /// Never acknowledged, so that the broker keeps it for the next agent.
-    newest: Option<Delivery>,
+    newest: Option<(Mark, Delivery)>,
+    /// Not acknowledged until the broker has a mark that was made in answer to them.
+    notices: Vec<(Notice, Delivery)>,
+    /// The epoch that the agent is in.
+    epoch: u64,
 }
 
 impl Marks {
     /// Takes the node's queue, unless another connection has it.
     pub(super) async fn take(link: &Link, node: &str) -> Outcome<Option<Self>> {
         let name = link.broker.of_node(node, "mark");
-        // A quorum queue would let a second consumer in.
-        link.declare(&name, &name, "classic", FieldTable::default()).await?;
+        link.declare_mark(&name).await?;
         let (channel, exclusive) =
             (link.spare_channel().await?, BasicConsumeOptions { exclusive: true, ..Default::default() });
         let consume = async {
@@ -35,56 +54,96 @@ impl Marks {
             {
                 Err(error)
                     if soft_error(&error) == Some(AMQPSoftError::ACCESSREFUSED)
-                        && error.to_string().contains("exclusive") =>
+                        && error.to_string().contains("in exclusive use") =>
                 {
                     Ok(None)
                 }
                 other => other.map(Some),
             }
         };
-        Ok(link.call(consume).await?.map(|messages| Self { name, _channel: channel, messages, newest: None }))
+        let messages = link.call(consume).await?;
+        Ok(messages.map(|messages| Self {
+            name,
+            _channel: channel,
+            messages,
+            newest: None,
+            notices: Vec::new(),
+            epoch: 0,
+        }))
     }
 
-    /// The mark, if there is one. A message of our own shows where the queue ends.
-    pub(super) async fn read(&mut self, link: &Link) -> Outcome<Option<Mark>> {
+    /// Reads the whole queue. A message of our own shows where it ends.
+    pub(super) async fn read(&mut self, link: &Link) -> Outcome<Greeting> {
         let end = fastrand::u128(..).to_string().into_bytes();
         self.publish(link, end.clone()).await?;
         loop {
-            let message = link
-                .call(async { self.messages.next().await.transpose() })
-                .await?
-                .ok_or_else(|| link.lost())?;
+            let next = link.call(async { self.messages.next().await.transpose() }).await?;
+            let message = next.ok_or_else(|| link.lost())?;
             let is_end = message.data == end;
-            self.keep_if_mark(link, message).await?;
+            if let Some(notice) = self.sort(link, message).await? {
+                self.notices.push(notice);
+            }
             if is_end {
-                // A mark that cannot be read costs only a snapshot.
-                return Ok(self.newest.as_ref().and_then(|newest| from_json(&self.name, &newest.data).ok()));
+                break;
             }
         }
+        let mark = self.newest.as_ref().map(|(mark, _)| mark.clone());
+        let mut greeting = Greeting { epoch: mark.as_ref().map_or(0, |mark| mark.epoch), mark };
+        for (notice, _) in &self.notices {
+            match notice {
+                Notice::Resend => greeting.mark = None,
+                Notice::Epoch(epoch) => greeting.epoch = greeting.epoch.max(*epoch),
+            }
+        }
+        self.epoch = greeting.epoch;
+        Ok(greeting)
     }
 
     pub(super) async fn write(&mut self, link: &Link, mark: &Mark) -> Outcome {
         self.publish(link, to_json(mark).into_bytes()).await?;
+        self.epoch = mark.epoch;
+        for (_, heeded) in std::mem::take(&mut self.notices) {
+            discard(link, heeded).await?;
+        }
+        self.listen(link).await
+    }
+
+    /// Takes in what has arrived. Fails if the agent must connect again, to get a new greeting.
+    pub(super) async fn listen(&mut self, link: &Link) -> Outcome {
         while let Some(message) = self.messages.next().now_or_never() {
             // The stream ends if the queue is deleted or the channel closed, and the name is then no longer ours.
-            self.keep_if_mark(link, message.and_then(Result::ok).ok_or_else(|| link.lost())?).await?;
+            match self.sort(link, message.and_then(Result::ok).ok_or_else(|| link.lost())?).await? {
+                None => {}
+                Some((Notice::Epoch(epoch), outdated)) if epoch <= self.epoch => {
+                    discard(link, outdated).await?
+                }
+                Some(_) => return Err(Failure::transient("a sink needs every table sent again")),
+            }
         }
         Ok(())
     }
 
     async fn publish(&self, link: &Link, message: Vec<u8>) -> Outcome {
-        if link.publish(&self.name, &[message], BasicProperties::default()).await? {
-            Ok(())
-        } else {
-            Err(link.lost())
-        }
+        let is_routed = link.publish(&self.name, "", &[message], BasicProperties::default()).await?;
+        if is_routed { Ok(()) } else { Err(link.lost()) }
     }
 
-    async fn keep_if_mark(&mut self, link: &Link, message: Delivery) -> Outcome {
-        let spent = if message.data.starts_with(b"{") { self.newest.replace(message) } else { Some(message) };
-        match spent {
-            Some(spent) => link.call(spent.ack(BasicAckOptions::default())).await.map(drop),
-            None => Ok(()),
+    /// Keeps a mark in place of the last one, returns a notice, and discards anything else.
+    async fn sort(&mut self, link: &Link, message: Delivery) -> Outcome<Option<(Notice, Delivery)>> {
+        if let Ok(notice) = from_json(&self.name, &message.data) {
+            return Ok(Some((notice, message)));
         }
+        let spent = match from_json(&self.name, &message.data) {
+            Ok(mark) => self.newest.replace((mark, message)).map(|(_, spent)| spent),
+            Err(_) => Some(message),
+        };
+        if let Some(spent) = spent {
+            discard(link, spent).await?;
+        }
+        Ok(None)
     }
+}
+
+async fn discard(link: &Link, message: Delivery) -> Outcome {
+    link.call(message.ack(BasicAckOptions::default())).await.map(drop)
 }

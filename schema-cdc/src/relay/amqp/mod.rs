@@ -7,7 +7,10 @@ mod broker;
 mod consumer;
 mod link;
 mod marks;
+mod messages;
 mod publisher;
+mod replies;
+mod topology;
 
 pub use broker::{Broker, Queue};
 pub use consumer::Consumer;

@@ -6,18 +6,14 @@ use futures_util::{FutureExt, StreamExt};
 use lapin::BasicProperties;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use lapin::types::FieldTable;
-use schema_core::Cell;
 use tokio::runtime::Runtime;
 
-use super::Broker;
-use super::link::{self, Link};
+use super::link::{self, Link, is_refusal};
 use super::marks::Marks;
+use super::{Broker, messages};
 use crate::relay::letters::MAX_KEPT_BYTES;
 use crate::relay::{Answer, Destination, Frame, Greeting, Mark, Question, Witness};
 use crate::{Failure, Outcome};
-
-/// About the memory that one message's changes take. A delivery is several, confirmed together.
-const MESSAGE_BYTES: usize = 1 << 20;
 
 /// Publishes an agent's frames, and waits until the broker has them on disk.
 pub struct Publisher {
@@ -42,6 +38,10 @@ struct Session {
 impl Broker {
     /// A destination that connects when it is first used.
     pub fn publisher(&self) -> Outcome<Publisher> {
+        // Each message carries the name, which a consumer may be checking.
+        if self.remote.user().is_none() && self.remote.option("cert_file").is_some() {
+            return Err(Failure::fatal("name the certificate's user in the URL, as in `amqps://USER@HOST`"));
+        }
         let (broker, runtime) = (self.clone(), link::runtime()?);
         Ok(Publisher {
             session: None,
@@ -60,11 +60,8 @@ impl Publisher {
             Some(session) => session,
             None => self.runtime.block_on(async {
                 let link = Link::open(&self.broker).await?;
-                // Queues that exist are left alone, so that a node needs no right to configure or read them.
                 for queue in &self.broker.queues {
-                    if self.is_unrouted || matches!(link.find_queue(queue).await, Ok(None)) {
-                        link.declare_sink(queue).await?;
-                    }
+                    provide_sink(&link, queue, self.is_unrouted).await?;
                 }
                 Ok::<_, Failure>(Session { marks: None, answers: None, link })
             })?,
@@ -80,14 +77,19 @@ impl Publisher {
 
     fn publish(&mut self, messages: &[Vec<u8>], properties: BasicProperties) -> Outcome {
         let (Session { link, .. }, runtime) = self.connect()?;
-        let routed = runtime.block_on(link.publish(&link.broker.exchange, messages, properties));
+        let routed = runtime.block_on(link.publish(&link.broker.exchange, "", messages, properties));
         if let Err(Failure::Fatal(cause)) = &routed
             && let Some(limit) =
                 cause.split_once("max size ").and_then(|(_, limit)| limit.trim().parse().ok())
-            && limit < self.max_message
         {
-            self.max_message = limit;
-            return Err(Failure::transient(cause));
+            let is_news = limit < std::mem::replace(&mut self.max_message, limit);
+            return Err(if is_news {
+                Failure::transient(cause)
+            } else {
+                Failure::fatal(format_args!(
+                    "{cause}; the broker's `max_message_size` must hold the names of all tables and columns"
+                ))
+            });
         }
         self.is_unrouted = !routed?;
         if self.is_unrouted {
@@ -96,31 +98,25 @@ impl Publisher {
             Ok(())
         }
     }
-
-    /// A row that is too large goes without its before image, or else as its key alone.
-    fn encode(&self, mut frame: Frame) -> Vec<u8> {
-        let mut bytes = frame.encode();
-        if bytes.len() > self.max_message {
-            for change in &mut frame.changes {
-                change.before.take_if(|_| change.after.is_some());
-                change.before.iter_mut().for_each(|cells| keep_only(&change.layout.key, cells));
-            }
-            bytes = frame.encode();
-        }
-        if bytes.len() > self.max_message {
-            frame.oversized = frame.changes.extract_if(.., |change| change.after.is_some()).collect();
-            for change in &mut frame.oversized {
-                change.after.iter_mut().for_each(|cells| keep_only(&change.layout.key, cells));
-            }
-            bytes = frame.encode();
-        }
-        bytes
-    }
 }
 
-fn keep_only(key: &[usize], cells: &mut [Cell]) {
-    for (_, cell) in cells.iter_mut().enumerate().filter(|(at, _)| !key.contains(at)) {
-        *cell = Cell::Null;
+/// A queue that exists is left alone, so that a node needs no right to configure or read it.
+async fn provide_sink(link: &Link, queue: &str, is_unrouted: bool) -> Outcome {
+    let is_new = link
+        .lacks_sink(queue)
+        .await
+        .or_else(|failure| if is_refusal(&failure) { Ok(false) } else { Err(failure) })?;
+    if !(is_new || is_unrouted) {
+        return Ok(());
+    }
+    match link.declare_sink(queue, is_new).await {
+        Err(failure) if is_refusal(&failure) && is_new => Err(Failure::transient(format_args!(
+            "there is no queue `{queue}` yet, and this user may not declare it; start its consumer"
+        ))
+        .at(&link.broker)),
+        // The consumer may have bound it again by now.
+        Err(failure) if is_refusal(&failure) => Ok(()),
+        declared => declared,
     }
 }
 
@@ -136,7 +132,7 @@ impl Destination for Publisher {
         let (Session { link, marks, .. }, runtime) = self.connect()?;
         *marks = runtime.block_on(Marks::take(link, node))?;
         if let Some(marks) = marks {
-            return Ok(Greeting { mark: runtime.block_on(marks.read(link))?, epoch: 0 });
+            return runtime.block_on(marks.read(link));
         }
         // The holder may be this agent's own last connection, which the broker does not yet know is dead.
         let taken = Failure::NodeTaken(node.to_owned());
@@ -149,16 +145,16 @@ impl Destination for Publisher {
     }
 
     fn deliver(&mut self, _: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
-        let parts =
-            frame.map(|frame| frame.split(MESSAGE_BYTES.min(self.max_message / 2))).unwrap_or_default();
-        let messages: Vec<_> = parts.into_iter().map(|frame| self.encode(frame)).collect();
+        let messages = frame.map(|frame| messages::encode(frame, self.max_message)).unwrap_or_default();
         let (Session { link, marks, .. }, runtime) = self.connect()?;
         runtime.block_on(marks.as_mut().ok_or_else(|| link.lost())?.write(link, mark))?;
         if messages.is_empty() { Ok(()) } else { self.publish(&messages, BasicProperties::default()) }
     }
 
     fn idle(&mut self, _: &str) -> Outcome {
-        self.connect()?.0.link.check()
+        let (Session { link, marks, .. }, runtime) = self.connect()?;
+        link.check()?;
+        marks.as_mut().map_or(Ok(()), |marks| runtime.block_on(marks.listen(link)))
     }
 
     /// What the broker has confirmed is delivered, as far as an agent can tell.
@@ -167,10 +163,13 @@ impl Destination for Publisher {
     }
 }
 
-/// The sink behind the URL's first queue answers.
+/// The sink behind the URL's first queue answers. An agent's audits go to each of its queues by chance.
 impl Witness for Publisher {
     fn ask(&mut self, node: &str, question: Question) -> Outcome {
-        let (Session { link, answers, .. }, runtime) = self.connect()?;
+        let (Session { link, answers, marks }, runtime) = self.connect()?;
+        // The questions of one audit share their seed.
+        let draw = if marks.is_some() { usize::from(question.seed.to_le_bytes()[0]) } else { 0 };
+        let sink = &link.broker.queues[draw % link.broker.queues.len()];
         let (queue, _) = match answers {
             Some(answers) => answers,
             None => answers.insert(runtime.block_on(link.call(async {
@@ -187,9 +186,8 @@ impl Witness for Publisher {
                 Ok((name, answers))
             }))?),
         };
-        let properties = BasicProperties::default()
-            .with_reply_to(queue.as_str().into())
-            .with_app_id(link.broker.queues[0].as_str().into());
+        let properties =
+            BasicProperties::default().with_reply_to(queue.as_str().into()).with_app_id(sink.as_str().into());
         self.publish(
             &[Frame { node: node.to_owned(), question: Some(question), ..Frame::default() }.encode()],
             properties,

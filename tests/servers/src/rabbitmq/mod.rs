@@ -22,7 +22,7 @@ pub const USER: &str = "admin";
 /// The administrator's password.
 pub const PASSWORD: &str = "broker-secret";
 
-const START_TIMEOUT: Duration = Duration::from_mins(2);
+const START_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// What a broker starts with.
 #[derive(Clone, Default)]

@@ -14,7 +14,7 @@ use super::process::Watchdog;
 use super::{Options, PASSWORD, USER};
 
 /// For every Erlang VM, the helpers and `rabbitmqctl` too: few threads, no spinning, loopback only.
-const ERL_FLAGS: &str = "+S 2:2 +SDcpu 1:1 +SDio 4 +sbwt none +sbwtdcpu none +sbwtdio none \
+const ERL_FLAGS: &str = "+S 1:1 +SDcpu 1:1 +SDio 4 +sbwt none +sbwtdcpu none +sbwtdio none \
                          -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
 
 pub(super) struct Node {

@@ -1,3 +1,11 @@
-//! The relay through a real RabbitMQ.
+//! The relay through a real `RabbitMQ`.
 
+mod client;
+mod faults;
+mod fleet;
 mod flow;
+mod healing;
+mod letters;
+mod permissions;
+mod secrets;
+mod wire;

@@ -1,0 +1,67 @@
+//! Fitting a frame into broker messages.
+
+use schema_core::Cell;
+use schema_core::changes::Change;
+
+use crate::relay::Frame;
+
+/// About the memory that one message's changes take. A delivery is several, confirmed together.
+const MESSAGE_BYTES: usize = 1 << 20;
+/// How much of each cell of a key is reported, if even the key is too large.
+const KEY_CELL_BYTES: usize = 200;
+
+/// The frame as messages of at most `limit` bytes, unless a description of tables alone is larger.
+pub(super) fn encode(frame: Frame, limit: usize) -> Vec<Vec<u8>> {
+    let mut messages = Vec::new();
+    frame.split(MESSAGE_BYTES.min(limit)).into_iter().for_each(|part| fit(part, limit, &mut messages));
+    messages
+}
+
+fn fit(mut frame: Frame, limit: usize, messages: &mut Vec<Vec<u8>>) {
+    let mut bytes = frame.encode();
+    // A row gives nothing up until it is alone in its message.
+    let count = frame.changes.len();
+    if bytes.len() > limit && count + usize::from(frame.tables.is_some()) > 1 {
+        let first = frame.changes.drain(..count.div_ceil(2)).collect();
+        fit(Frame { changes: first, ..frame.empty_like() }, limit, messages);
+        return fit(frame, limit, messages);
+    }
+    for shrink in [drop_before, report_by_key, report_by_start_of_key] {
+        if bytes.len() > limit {
+            shrink(&mut frame);
+            bytes = frame.encode();
+        }
+    }
+    messages.push(bytes);
+}
+
+/// A sink needs no before image, but for the key of a delete.
+fn drop_before(frame: &mut Frame) {
+    for Change { before, after, layout, .. } in &mut frame.changes {
+        before.take_if(|_| after.is_some());
+        before.iter_mut().for_each(|cells| keep_only(&layout.key, cells));
+    }
+}
+
+fn report_by_key(frame: &mut Frame) {
+    frame.oversized.append(&mut frame.changes);
+    for Change { after, layout, .. } in &mut frame.oversized {
+        after.iter_mut().for_each(|cells| keep_only(&layout.key, cells));
+    }
+}
+
+fn report_by_start_of_key(frame: &mut Frame) {
+    for Change { before, after, .. } in &mut frame.oversized {
+        for cell in before.iter_mut().chain(after).flatten() {
+            if let Cell::Text(bytes) | Cell::Blob(bytes) = cell {
+                bytes.truncate(KEY_CELL_BYTES);
+            }
+        }
+    }
+}
+
+fn keep_only(key: &[usize], cells: &mut [Cell]) {
+    for (_, cell) in cells.iter_mut().enumerate().filter(|(at, _)| !key.contains(at)) {
+        *cell = Cell::Null;
+    }
+}
