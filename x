@@ -98,6 +98,8 @@ test)
     fi
     ;;
 soak)
+    # Three hundred agents run in one process.
+    [ "$(ulimit -n)" -ge 8192 ] || ulimit -n 8192
     SCHEMA_LONG=1 exec ./x test "$@"
     ;;
 bench)

@@ -17,7 +17,7 @@ const HEADER_BYTES: usize = 13;
 /// The most that any part but a row's cells may take.
 const MAX_PART_BYTES: usize = 1 << 20;
 /// The most memory that a decoded frame may take beyond its own bytes. A `NULL` grows from 1 byte to 32.
-const MAX_GROWTH: usize = 64 << 20;
+pub(super) const MAX_GROWTH: usize = 64 << 20;
 
 /// What a table counts for. A sink makes a table of each, so a frame must not have too many.
 const LAYOUT_BYTES: usize = 2 << 10;
@@ -139,8 +139,7 @@ impl Reader<'_> {
                 Part::Sender { .. } => return Err("it names two senders".into()),
                 Part::Layout(layout) => {
                     self.spend(LAYOUT_BYTES + 64 * (layout.columns.len() + layout.key.len()))?;
-                    let names = layout.columns.iter().map(|column| 1 + column.name.len()).sum::<usize>();
-                    let bytes = size_of::<usize>() + layout.table.len() + names;
+                    let bytes = name_bytes(&layout);
                     self.layouts.push((checked(layout)?, bytes));
                 }
                 Part::Change { layout, op, position, time_ms, rowid, has_before, is_oversized } => {
@@ -196,6 +195,13 @@ impl Reader<'_> {
         self.room = self.room.checked_sub(bytes).ok_or("it would take too much memory")?;
         Ok(())
     }
+}
+
+/// What one use of a table counts for.
+pub(super) fn name_bytes(layout: &Layout) -> usize {
+    size_of::<usize>()
+        + layout.table.len()
+        + layout.columns.iter().map(|column| 1 + column.name.len()).sum::<usize>()
 }
 
 /// Sinks keep these as signed integers, and a later epoch must still fit.

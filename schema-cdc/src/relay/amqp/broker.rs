@@ -78,10 +78,7 @@ impl Broker {
         link::runtime()?.block_on(async {
             let (link, mut queues) = (Link::open(self).await?, Vec::new());
             for name in &self.queues {
-                let missing = || {
-                    Failure::fatal(format_args!("{self} has no queue `{name}`: no agent or consumer has run"))
-                };
-                let found = link.find_queue(name).await?.ok_or_else(missing)?;
+                let found = link.find_queue(name).await?.ok_or_else(|| self.no_queue(name))?;
                 queues.push(Queue {
                     name: name.clone(),
                     frames: found.message_count(),
@@ -116,6 +113,10 @@ impl Broker {
             link.close().await;
             Ok(found.is_some())
         })
+    }
+
+    pub(super) fn no_queue(&self, name: &str) -> Failure {
+        Failure::fatal(format_args!("{self} has no queue `{name}`: no agent or consumer has run"))
     }
 
     /// The name of something that only this node uses.

@@ -1,9 +1,12 @@
 //! Fitting a frame into broker messages.
 
+use std::sync::Arc;
+
 use schema_core::Cell;
 use schema_core::changes::Change;
 
 use crate::relay::Frame;
+use crate::relay::wire::{MAX_GROWTH, name_bytes};
 
 /// About the memory that one message's changes take. A delivery is several, confirmed together.
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -12,8 +15,12 @@ const KEY_CELL_BYTES: usize = 200;
 
 /// The frame as messages of at most `limit` bytes, unless a description of tables alone is larger.
 pub(super) fn encode(frame: Frame, limit: usize) -> Vec<Vec<u8>> {
+    // A decoder counts a table's names for each of its changes.
+    let runs = frame.changes.chunk_by(|a, b| Arc::ptr_eq(&a.layout, &b.layout));
+    let most_changes = MAX_GROWTH / 2 / runs.map(|run| name_bytes(&run[0].layout)).max().unwrap_or(1);
+    let bytes = MESSAGE_BYTES.min(limit).min(most_changes.saturating_mul(size_of::<Change>()));
     let mut messages = Vec::new();
-    frame.split(MESSAGE_BYTES.min(limit)).into_iter().for_each(|part| fit(part, limit, &mut messages));
+    frame.split(bytes).into_iter().for_each(|part| fit(part, limit, &mut messages));
     messages
 }
 

@@ -58,13 +58,9 @@ impl Publisher {
     fn connect(&mut self) -> Outcome<(&mut Session, &Runtime)> {
         let session = match self.session.take() {
             Some(session) => session,
-            None => self.runtime.block_on(async {
-                let link = Link::open(&self.broker).await?;
-                for queue in &self.broker.queues {
-                    provide_sink(&link, queue, self.is_unrouted).await?;
-                }
-                Ok::<_, Failure>(Session { marks: None, answers: None, link })
-            })?,
+            None => {
+                Session { marks: None, answers: None, link: self.runtime.block_on(Link::open(&self.broker))? }
+            }
         };
         Ok((self.session.insert(session), &self.runtime))
     }
@@ -129,7 +125,11 @@ impl Destination for Publisher {
         }
         self.disconnect();
         let refused_since = self.refused_since.take().unwrap_or_else(Instant::now);
+        let is_unrouted = self.is_unrouted;
         let (Session { link, marks, .. }, runtime) = self.connect()?;
+        for queue in &link.broker.queues {
+            runtime.block_on(provide_sink(link, queue, is_unrouted))?;
+        }
         *marks = runtime.block_on(Marks::take(link, node))?;
         if let Some(marks) = marks {
             return runtime.block_on(marks.read(link));
@@ -170,6 +170,11 @@ impl Witness for Publisher {
         // The questions of one audit share their seed.
         let draw = if marks.is_some() { usize::from(question.seed.to_le_bytes()[0]) } else { 0 };
         let sink = &link.broker.queues[draw % link.broker.queues.len()];
+        // Only an agent declares it: a mistyped name would make a queue that nothing empties.
+        if answers.is_none() && marks.is_none() && matches!(runtime.block_on(link.find_queue(sink)), Ok(None))
+        {
+            return Err(link.broker.no_queue(sink));
+        }
         let (queue, _) = match answers {
             Some(answers) => answers,
             None => answers.insert(runtime.block_on(link.call(async {

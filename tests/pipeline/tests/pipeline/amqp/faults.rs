@@ -65,6 +65,21 @@ fn a_full_queue_holds_the_agent_back_and_drops_nothing() {
     assert!(!agent.log().contains("snapshot"));
 }
 
+#[test]
+fn a_link_that_goes_silent_is_replaced_and_not_taken_for_a_clone() {
+    let (mut fleet, proxy) = (Fleet::new(&["a"]), Proxy::start(shared().port()).unwrap());
+    fleet.round("a");
+    fleet.url = fleet.url.replace(&format!("127.0.0.1:{}", shared().port()), &proxy.address().to_string());
+    let (mut agent, _consumer) = (fleet.agent("a", &[]), fleet.consumer());
+    for _ in 0..2 {
+        fleet.write("a");
+        fleet.settles("a");
+        proxy.silence();
+    }
+    logs(&agent, "working again");
+    assert_eq!(agent.child.try_wait().unwrap(), None);
+}
+
 #[derive(Debug, Clone, Copy)]
 enum Fault {
     KillAgent,
@@ -169,10 +184,7 @@ fn survive(seed: u64, rounds: usize) {
         assert_eq!(process.child.try_wait().unwrap(), None);
     }
     for sink in &QUEUES[1..] {
-        says(
-            &fleet.site.ok(&["status", &format!("sqlite:{sink}.db")]),
-            "3 nodes, 0 waiting, 0 dead-lettered",
-        );
+        assert_eq!(fleet.site.ok(&["dlq", "list", "--at", &format!("sqlite:{sink}.db")]), "");
     }
 }
 

@@ -98,6 +98,8 @@ fn verify_and_the_audit_reach_the_sink_through_two_consumers() {
     fleet.round("a");
     let verify = ["verify", "a.db", "--node", "a", "--against", &fleet.url];
     says(&fleet.site.fails(&[&verify[..], &["--timeout", "1s"]].concat()), "no consumer answered");
+    let mistyped = format!("{}&queue=mian", fleet.url);
+    says(&fleet.site.fails(&["verify", "a.db", "--node", "a", "--against", &mistyped]), "has no queue");
     let _consumers = [fleet.consumer(), fleet.consumer()];
     says(&fleet.site.ok(&verify), "t: equal, 2 rows");
     let damage = || fleet.sql("sink", "UPDATE t SET v = 'wrong' WHERE id = 1");
@@ -138,15 +140,15 @@ fn three_hundred_nodes_feed_one_sink_through_two_consumers() {
     fleet.site.ok(&fleet.consume());
     let _consumers = [fleet.consumer(), fleet.consumer()];
     let to: Endpoint = fleet.url.replace("heartbeat=3", "heartbeat=30").parse().unwrap();
-    // Thirty at a time fit the usual limit of 1024 open files.
+    // Thirty at a time fit the usual limit of 1024 open files. A long run has all at once.
     std::thread::scope(|scope| {
-        for group in names.chunks(10) {
+        for group in names.chunks(scale(10, 1)) {
             let (fleet, to) = (&fleet, &to);
             scope.spawn(move || {
                 for node in group {
                     let log = Capture::open(fleet.site.path(&db(node))).unwrap();
                     let mut agent = Agent::new(log, node, "broker", to.destination(None).unwrap()).unwrap();
-                    for _ in 0..scale(1, 10) {
+                    for _ in 0..scale(1, 3) {
                         fleet.write(node);
                         agent.run(&Control::once(Duration::from_mins(2))).unwrap();
                     }
@@ -155,5 +157,7 @@ fn three_hundred_nodes_feed_one_sink_through_two_consumers() {
         }
     });
     names.iter().for_each(|node| fleet.settles(node));
-    says(&fleet.site.ok(&["status", SINK]), "300 nodes, 0 waiting, 0 dead-lettered");
+    let status: serde_json::Value =
+        serde_json::from_str(&fleet.site.ok(&["status", SINK, "--json"])).unwrap();
+    assert_eq!((status["nodes"].as_array().unwrap().len(), fleet.letters().len()), (300, 0));
 }

@@ -128,6 +128,14 @@ fn a_large_row_arrives_or_is_reported_by_key() {
 }
 
 #[test]
+fn many_small_rows_under_a_long_name_are_not_taken_for_a_memory_bomb() {
+    let (fleet, name) = (Fleet::new(&["a"]), "c".repeat(100_000));
+    let rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000) SELECT i FROM n";
+    fleet.sql("a", &format!("CREATE TABLE long ({name} INTEGER PRIMARY KEY); INSERT INTO long {rows}"));
+    fleet.round("a");
+}
+
+#[test]
 fn the_same_holds_under_a_lowered_message_size() {
     let fleet = Fleet::at(&format!("{}?exchange=small", STRICT.0.url()), &["a"]);
     large_rows(&fleet, 50_000, 70_000);
