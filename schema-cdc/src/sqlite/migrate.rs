@@ -137,17 +137,17 @@ fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Opti
             return Ok(());
         }
         rewrite::discard(connection, copied)?;
-        let mut copies = Vec::new();
+        let mut saved = Vec::new();
         for step in &changed {
-            copies.push(rewrite::pending(connection, step)?);
+            saved.push(rewrite::pending(connection, step)?);
         }
-        if copies.iter().flatten().count() < copied.len() {
+        if saved.iter().flatten().count() < copied.len() {
             return Ok(());
         }
         ddl::create_records(connection)?;
         let rewritten: Vec<_> = copied.iter().map(|step| &step.table().name[..]).collect();
         rewrite::keep_working(connection, &rewritten, || {
-            changed.iter().zip(copies).try_for_each(|(step, copy)| {
+            changed.iter().zip(saved).try_for_each(|(step, copy)| {
                 let placement = match (copy, &step.stored) {
                     (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
                     _ => alter(connection, step, options)?,

@@ -132,7 +132,7 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
             }
         }
         Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
-            to.text(text()?.as_bytes())
+            to.text(text()?.as_bytes());
         }
         Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(&bytes()?),
         Shape::Fixed(len) => to.fixed(exactly(&bytes()?, *len)?),

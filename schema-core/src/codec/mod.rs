@@ -127,7 +127,7 @@ pub(crate) fn transcode<'a>(
         Shape::Float(32) => to.f32(from.f32()?),
         Shape::Float(_) => to.f64(from.f64()?),
         Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
-            to.text(from.text()?)
+            to.text(from.text()?);
         }
         Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(from.bytes()?),
         Shape::Fixed(len) => to.fixed(from.fixed(*len)?),
