@@ -115,7 +115,7 @@ impl Marks {
             match self.sort(link, message.and_then(Result::ok).ok_or_else(|| link.lost())?).await? {
                 None => {}
                 Some((Notice::Epoch(epoch), outdated)) if epoch <= self.epoch => {
-                    discard(link, outdated).await?
+                    discard(link, outdated).await?;
                 }
                 Some(_) => return Err(Failure::transient("a sink needs every table sent again")),
             }

@@ -46,14 +46,18 @@ fn fit(mut frame: Frame, limit: usize, messages: &mut Vec<Vec<u8>>) {
 fn drop_before(frame: &mut Frame) {
     for Change { before, after, layout, .. } in &mut frame.changes {
         before.take_if(|_| after.is_some());
-        before.iter_mut().for_each(|cells| keep_only(&layout.key, cells));
+        if let Some(cells) = before {
+            keep_only(&layout.key, cells);
+        }
     }
 }
 
 fn report_by_key(frame: &mut Frame) {
     frame.oversized.append(&mut frame.changes);
     for Change { after, layout, .. } in &mut frame.oversized {
-        after.iter_mut().for_each(|cells| keep_only(&layout.key, cells));
+        if let Some(cells) = after {
+            keep_only(&layout.key, cells);
+        }
     }
 }
 

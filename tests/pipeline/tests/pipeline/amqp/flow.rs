@@ -156,7 +156,9 @@ fn three_hundred_nodes_feed_one_sink_through_two_consumers() {
             });
         }
     });
-    names.iter().for_each(|node| fleet.settles(node));
+    for node in &names {
+        fleet.settles(node);
+    }
     let status: serde_json::Value =
         serde_json::from_str(&fleet.site.ok(&["status", SINK, "--json"])).unwrap();
     assert_eq!((status["nodes"].as_array().unwrap().len(), fleet.letters().len()), (300, 0));

@@ -12,10 +12,10 @@ use crate::support::{ensure, eventually};
 
 const MANUAL: &str = include_str!("../../../../../docs/rabbitmq.md");
 
-/// Adds `user` with the permissions of the manual's user `like`, and returns its URL.
-fn add_user(user: &str, like: &str) -> String {
-    let line = MANUAL.lines().find(|line| line.contains(&format!("set_permissions -p fleet {like} ")));
-    let line = line.unwrap().replace(like, user);
+/// Adds `user` with the permissions of the manual's user `model`, and returns its URL.
+fn add_user(user: &str, model: &str) -> String {
+    let line = MANUAL.lines().find(|line| line.contains(&format!("set_permissions -p fleet {model} ")));
+    let line = line.unwrap().replace(model, user);
     let [_, configure, _, write, _, read, _] = line.split('\'').collect::<Vec<_>>()[..] else {
         panic!("{line}")
     };
@@ -39,9 +39,11 @@ fn the_least_permissions_suffice_and_keep_nodes_apart() {
     says(&site.ok(&["verify", "edge-10.db", "--node", "edge-10", "--against", &ten]), "equal");
     site.ok(&["status", &central]);
 
-    let (operator, none) = (fleet.client(), FieldTable::default);
+    let (operator, no_arguments) = (fleet.client(), FieldTable::default);
     operator
-        .on(async |on| on.queue_unbind(queue[..].into(), "schema-cdc".into(), "".into(), none()).await)
+        .on(async |on| {
+            on.queue_unbind(queue[..].into(), "schema-cdc".into(), "".into(), no_arguments()).await
+        })
         .unwrap();
     fleet.write("edge-1");
     fleet.settles("edge-1");
@@ -69,7 +71,7 @@ fn the_least_permissions_suffice_and_keep_nodes_apart() {
 }
 
 fn reaches_nothing_of_others(node: &Client, sink: &str) {
-    let (own, mark, none) =
+    let (own, mark, no_arguments) =
         ("schema-cdc/node/edge-1/mark", "schema-cdc/node/edge-10/mark", FieldTable::default);
     let refused = |result: lapin::Result<()>| says(&result.unwrap_err().to_string(), "ACCESS_REFUSED");
     for queue in [sink, mark] {
@@ -82,7 +84,9 @@ fn reaches_nothing_of_others(node: &Client, sink: &str) {
     }
     for name in ["schema-cdc", sink, mark] {
         let bind = QueueBindOptions::default();
-        refused(node.on(async |on| on.queue_bind(own.into(), name.into(), "".into(), bind, none()).await));
+        refused(
+            node.on(async |on| on.queue_bind(own.into(), name.into(), "".into(), bind, no_arguments()).await),
+        );
     }
     for name in ["schema-cdc", "schema-cdc/resend", mark] {
         refused(node.on(async |on| on.exchange_delete(name.into(), ExchangeDeleteOptions::default()).await));
@@ -91,5 +95,5 @@ fn reaches_nothing_of_others(node: &Client, sink: &str) {
         refused(node.publish(name, "", b"{}", BasicProperties::default()));
     }
     let (answers, exclusive) = ("schema-cdc/node/edge-10/answers-1", QueueDeclareOptions::exclusive());
-    refused(node.on(async |on| on.queue_declare(answers.into(), exclusive, none()).await).map(drop));
+    refused(node.on(async |on| on.queue_declare(answers.into(), exclusive, no_arguments()).await).map(drop));
 }

@@ -70,7 +70,9 @@ fn a_password_reaches_no_output_and_no_file() {
         assert!(spawn(&["status", url, "--json"]).wait().success());
         proxy.refuse();
         proxy.cut();
-        running.iter().for_each(|process| logs(process, "retrying"));
+        for process in &running {
+            logs(process, "retrying");
+        }
         for args in [&["status", "a.db"][..], &["status", url], &["status", SINK], &["status", "a.db", url]] {
             spawn(args).wait();
         }
