@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 tools=${SCHEMA_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/schema-tools}
+target=${CARGO_TARGET_DIR:-target}
 
 say() { echo "x: $*" >&2; }
 has() { command -v "$1" >/dev/null; }
@@ -82,17 +83,21 @@ cargo)
     ;;
 demo)
     prepare_build
-    cargo run -q -p schema-tests --example ledger
-    cargo run -q -p schema-pipeline-tests --example fleet
+    cargo build --package schema-tests --example ledger --example fleet
+    "$target/debug/examples/ledger"
+    "$target/debug/examples/fleet"
     ;;
 test)
     prepare_build
     prepare_tests
-    cargo test --workspace --exclude schema-bench --all-features "$@"
-    cargo run -q -p schema-tests --example ledger
-    cargo run -q -p schema-pipeline-tests --example fleet
+    # One choice of packages and features for both, so that nothing is compiled twice.
+    all=(--workspace --exclude schema-bench --all-features)
+    cargo test "${all[@]}" "$@"
+    cargo build "${all[@]}" --examples
+    "$target/debug/examples/ledger"
+    "$target/debug/examples/fleet"
     if [ -n "${CHINOOK_DB:-}" ]; then
-        cargo run -q -p schema-tests --example chinook
+        "$target/debug/examples/chinook"
     else
         say "NOT RUN: the chinook example. Set CHINOOK_DB to the path of Chinook's SQLite file."
     fi
@@ -104,7 +109,6 @@ soak)
     ;;
 bench)
     prepare_build
-    target=${CARGO_TARGET_DIR:-target}
     cargo build --release --package schema-bench --package schema-rocks --features schema-rocks/cli
     cargo build --release --manifest-path tests/peers/Cargo.toml --target-dir "$target" --bin rockbound-bench
     exec "$target/release/schema-bench" "$@"

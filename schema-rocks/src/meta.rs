@@ -10,8 +10,6 @@ use crate::engine_error;
 use crate::families::Families;
 
 pub(crate) const FAMILY: &str = "_schema";
-/// Work on a table that has not been switched to yet.
-pub(crate) const PENDING: &str = "pending/";
 /// A column family of ours that is no longer needed.
 pub(crate) const GARBAGE: &str = "garbage/";
 /// A descriptor that the log refers to by hash.

@@ -4,7 +4,9 @@
 //! batch then switches every table over, so until then the previous program's database is whole.
 
 use rocksdb::WriteBatch;
-use schema_core::backend::{EncodedRow, FORMAT_KEY, FORMAT_VERSION, Placement, free_name};
+use schema_core::backend::{
+    BATCH_BYTES, BATCH_ROWS, EncodedRow, FORMAT_KEY, FORMAT_VERSION, PENDING, Placement, free_name,
+};
 use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +15,6 @@ use crate::log::{self, LogState, Record};
 use crate::moment::{Hold, Moment};
 use crate::stored::Stored;
 use crate::{Options, engine_error, meta};
-
-const BATCH_ROWS: usize = 4096;
-const BATCH_BYTES: usize = 4 << 20;
 
 /// Work towards a table's next placement.
 #[derive(Serialize, Deserialize)]
@@ -38,9 +37,8 @@ pub(crate) fn plan(families: &Families, tables: &[&'static Descriptor], options:
     let indexes: Vec<_> = stored.iter().flat_map(|placement| placement.indexes.clone()).collect();
     let mut unfinished: Vec<_> =
         families.records::<()>(meta::GARBAGE)?.into_iter().map(|(name, ())| name).collect();
-    unfinished.extend(
-        families.records::<Pending>(meta::PENDING)?.into_iter().flat_map(|(_, pending)| pending.created),
-    );
+    unfinished
+        .extend(families.records::<Pending>(PENDING)?.into_iter().flat_map(|(_, pending)| pending.created));
     Plan::new(tables, stored, options, |table| {
         let Ok(family) = families.find(&table.name) else { return Ok(false) };
         let is_foreign = !indexes.contains(&table.name)
@@ -89,9 +87,9 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
 fn give_up(families: Families, is_unwanted: impl Fn(&Pending) -> bool) -> Result<Families> {
     let mut batch = WriteBatch::default();
     for (name, pending) in
-        families.records::<Pending>(meta::PENDING)?.iter().filter(|(_, pending)| is_unwanted(pending))
+        families.records::<Pending>(PENDING)?.iter().filter(|(_, pending)| is_unwanted(pending))
     {
-        families.remove_record(&mut batch, &format!("{}{name}", meta::PENDING))?;
+        families.remove_record(&mut batch, &format!("{}{name}", PENDING))?;
         pending.created.iter().try_for_each(|name| mark_garbage(&families, &mut batch, name))?;
     }
     if !batch.is_empty() {
@@ -122,12 +120,12 @@ fn mark_garbage(families: &Families, batch: &mut WriteBatch, name: &str) -> Resu
 }
 
 fn save(families: &Families, batch: &mut WriteBatch, pending: &Pending) -> Result<()> {
-    families.set_record(batch, &format!("{}{}", meta::PENDING, pending.target.table.name), Some(pending))
+    families.set_record(batch, &format!("{}{}", PENDING, pending.target.table.name), Some(pending))
 }
 
 /// Finds or starts the work of each step that has any. Families are claimed before they are created.
 fn prepare<'p>(families: &Families, plan: &'p Plan) -> Result<Vec<(&'p Step, Pending)>> {
-    let mut saved = families.records::<Pending>(meta::PENDING)?;
+    let mut saved = families.records::<Pending>(PENDING)?;
     let stored = plan.steps.iter().filter_map(|step| step.stored.as_ref()).chain(&plan.retired);
     let mut claimed: Vec<_> = stored
         .chain(saved.iter().map(|(_, saved)| &saved.target))
@@ -233,7 +231,7 @@ fn switch(families: &Families, work: &[(&Step, Pending)]) -> Result<()> {
     let (mut batch, mut records) = (WriteBatch::default(), Vec::new());
     for (step, Pending { target, .. }) in work {
         families.set_record(&mut batch, &target.key(), Some(target))?;
-        families.remove_record(&mut batch, &format!("{}{}", meta::PENDING, target.table.name))?;
+        families.remove_record(&mut batch, &format!("{}{}", PENDING, target.table.name))?;
         for name in
             step.stored.iter().flat_map(Placement::names).filter(|old| target.names().all(|new| new != *old))
         {

@@ -110,6 +110,10 @@ impl Receiver {
                     originals.push((rows.len(), row));
                     rows.push(lifted);
                 }
+                Some(Lifted::Unknown) if row.change.size() > letters::MAX_KEPT_BYTES => {
+                    let reason = "the row is too large to wait for its schema version; add that, then `resnapshot` its table";
+                    letters.push(Letter::for_row(node, row, reason.into(), false));
+                }
                 Some(Lifted::Unknown) => waiting.changes.push(row.change),
                 Some(Lifted::Failed(reason)) => {
                     letters.push(Letter::for_row(node, row, reason, true));

@@ -85,8 +85,8 @@ impl<'w> TableWriter<'w> {
             return Ok(None);
         }
         let written = if let Some(cells) = &row.change.after {
-            let is_buried = "SELECT 1 FROM _sink_tombstones WHERE node = ? AND tbl = ? AND `key` = ? AND (epoch, seq) >= (?, ?)";
-            if (is_shared || position <= self.deleted)
+            let is_buried = "SELECT 1 FROM _sink_tombstones WHERE node = ? AND tbl = ? AND `key` = ? AND (epoch, seq) > (?, ?)";
+            if (is_shared || position < self.deleted)
                 && self
                     .connection
                     .first::<bool>(is_buried, (self.node, self.table, &key, epoch, seq))?

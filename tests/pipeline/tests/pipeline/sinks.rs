@@ -148,8 +148,10 @@ impl Subject {
         assert_eq!(stored(&mut *sink, &node, "ties"), [first]);
         apply(&mut *sink, &node, std::slice::from_ref(&lifted));
         assert_eq!(stored(&mut *sink, &node, "ties"), std::slice::from_ref(&lifted));
-        apply(&mut *sink, &node, &[delete(lifted)]);
+        apply(&mut *sink, &node, &[delete(lifted.clone())]);
         assert_eq!(stored(&mut *sink, &node, "ties"), []);
+        apply(&mut *sink, &node, std::slice::from_ref(&lifted));
+        assert_eq!(stored(&mut *sink, &node, "ties"), [lifted]);
     }
 
     fn a_floor_keeps_to_its_node_and_table(&self) {
