@@ -109,7 +109,8 @@ soak)
     ;;
 bench)
     prepare_build
-    cargo build --release --package schema-bench --package schema-rocks --features schema-rocks/cli
+    prepare_servers
+    cargo build --release --package schema-bench --package schema-cdc --package schema-rocks --features schema-rocks/cli
     cargo build --release --manifest-path tests/peers/Cargo.toml --target-dir "$target" --bin rockbound-bench
     exec "$target/release/schema-bench" "$@"
     ;;

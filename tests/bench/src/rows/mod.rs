@@ -4,6 +4,7 @@ mod capture;
 mod commands;
 mod compile;
 mod migrations;
+pub mod relay;
 mod stores;
 
 use anyhow::Result;
@@ -39,5 +40,18 @@ pub const ALL: &[Row] = &[
     row("index-build", migrations::index_build, "An index build over ten times the rows"),
     row("drop-retired", migrations::drop_retired, "Dropping a retired table of ten times the rows"),
     row("commands", commands::run, "The `schema-rocks` commands, each as a whole process"),
+    row("relay", relay::throughput::brokered, "A backlog through RabbitMQ into a SQLite sink, per event"),
+    row("relay-direct", relay::throughput::direct, "A backlog into a sink with no broker, per event"),
+    row(
+        "relay-couchbase",
+        relay::throughput::couchbase,
+        "A backlog into a stand-in for Couchbase, per event",
+    ),
+    row("relay-latency", relay::latency::run, "Commit to sink at 1,000 events a second, and an idle agent"),
+    row("relay-backlog", relay::scaling::backlog, "The agent's memory while it delivers a long backlog"),
+    row("relay-tenfold", relay::scaling::tenfold, "A snapshot and `verify` of ten times the rows"),
+    row("relay-nodes", relay::consumer::nodes, "The consumer with many nodes, per event"),
+    row("relay-lifts", relay::consumer::lifts, "The consumer lifting to a newer version, per event"),
+    row("relay-commands", relay::commands::run, "The other `schema-cdc` commands, each as a whole process"),
     row("check", compile::check, "`cargo check` of 200 tables, beside serde's derives"),
 ];

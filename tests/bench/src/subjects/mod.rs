@@ -4,7 +4,7 @@ pub mod by_hand_rocks;
 mod by_hand_sqlite;
 pub mod migrator;
 mod native;
-mod outboxes;
+pub mod outboxes;
 mod typed;
 
 use anyhow::{Result, bail};
@@ -42,6 +42,7 @@ pub fn serve(name: &str) -> Result<()> {
         "session-unique" => run::<ByHand<TextUnique, Session>>(),
         "bare" => run::<ByHand<Text, Bare>>(),
         "bare-unique" => run::<ByHand<TextUnique, Bare>>(),
+        "relay" => crate::rows::relay::role::serve(),
         _ => bail!("there is no contestant `{name}`"),
     }
 }

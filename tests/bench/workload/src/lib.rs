@@ -10,5 +10,5 @@ mod subject;
 
 pub use data::{Data, Fields, Generator, digest, fold};
 pub use driver::serve;
-pub use protocol::{Call, Job, Outcome, Setup, answer, read_line, timed, write_line};
+pub use protocol::{Call, Job, Outcome, Setup, answer, peak_bytes, read_line, timed, write_line};
 pub use subject::{Read, Subject, Write};

@@ -88,7 +88,7 @@ pub fn timed(units: u64, work: impl FnOnce() -> Result<u64>) -> Result<Outcome> 
     let (cpu, start) = (cpu_seconds()?, Instant::now());
     let checksum = work()?;
     let (wall, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds()? - cpu);
-    Ok(Outcome { wall, cpu, peak_bytes: peak_bytes(), units, checksum })
+    Ok(Outcome { wall, cpu, peak_bytes: peak_bytes("self"), units, checksum })
 }
 
 #[allow(clippy::cast_precision_loss, reason = "far below 2^52")]
@@ -98,9 +98,10 @@ fn cpu_seconds() -> Result<f64> {
     Ok(times.map(|time| time.tv_sec() as f64 + time.tv_usec() as f64 / 1e6).sum())
 }
 
-/// `getrusage` would count what the parent held when it started this process.
-fn peak_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+/// The most memory that a live process, named by its id or `self`, has held. `getrusage` would count what
+/// its parent held when it started it.
+pub fn peak_bytes(process: &str) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes << 10)
 }
