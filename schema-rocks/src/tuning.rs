@@ -87,8 +87,13 @@ impl Tuning {
         blocks.set_block_cache(self.cache.get_or_init(|| Cache::new_hyper_clock_cache(self.cache_bytes, 0)));
         // The default needs RocksDB 10.4 to read, and rockbound, which may share the folder, bundles 8.10.
         blocks.set_format_version(6);
-        blocks.set_bloom_filter(10.0, false);
-        blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+        if family == crate::log::FAMILY {
+            // The log is read in order. Filters and a fine index would only take memory, in step with the backlog.
+            blocks.set_block_size(32 << 10);
+        } else {
+            blocks.set_bloom_filter(10.0, false);
+            blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+        }
         // A read pays for each pair of overlapping range tombstones in the memtable, so it is flushed before it
         // has many. The crate has no setter for this.
         let mut options = Options::default()
