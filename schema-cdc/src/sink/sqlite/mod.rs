@@ -18,11 +18,13 @@ use schema_core::changes::{Change, Layout, PAGE_BYTES};
 use super::{FileRecords, Position, Records, Refusal, Row, Sink};
 use crate::Outcome;
 use crate::sql::{self, Queries, quote};
+use tables::Targets;
 use writer::TableWriter;
 
 /// A queryable copy of every node's tables, each with the added column `_node`.
 pub struct SqliteSink {
     file: FileRecords,
+    targets: Targets,
 }
 
 /// `_sink_floors` also has the position of each table's newest tombstone.
@@ -40,9 +42,12 @@ impl SqliteSink {
         if !file.connection.has("_sink_tombstones")? {
             file.connection.writing(|| file.connection.script(BOOKKEEPING))?;
         }
-        file.connection.script("PRAGMA cache_size = -16384; PRAGMA foreign_keys = OFF")?;
+        // One batch of scattered updates fills the default log, and each page would then be written twice.
+        file.connection.script(
+            "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192; PRAGMA foreign_keys = OFF",
+        )?;
         file.is_batched = true;
-        Ok(Self { file })
+        Ok(Self { file, targets: Targets::default() })
     }
 }
 
@@ -62,10 +67,10 @@ impl Sink for SqliteSink {
                     layouts.push(layout);
                 }
             }
-            for (layout, target) in layouts.iter().zip(tables::prepare(connection, &layouts)?) {
+            for (layout, target) in layouts.iter().zip(self.targets.prepare(connection, &layouts)?) {
                 let writer = match target {
-                    Ok(target) => Ok(TableWriter::new(connection, node, layout, &target)?),
-                    Err(reason) => Err(reason),
+                    Ok(target) => Ok(TableWriter::new(connection, node, layout, target)?),
+                    Err(reason) => Err(reason.clone()),
                 };
                 writers.push((layout, writer));
             }
@@ -91,8 +96,9 @@ impl Sink for SqliteSink {
     }
 
     fn declare(&mut self, layouts: &[Arc<Layout>]) -> Outcome {
-        self.file
-            .write(|connection| tables::prepare(connection, &layouts.iter().collect::<Vec<_>>()).map(drop))
+        self.file.write(|connection| {
+            self.targets.prepare(connection, &layouts.iter().collect::<Vec<_>>()).map(drop)
+        })
     }
 
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {

@@ -1,5 +1,6 @@
 //! Creating and widening the sink's tables.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rusqlite::Connection;
@@ -7,27 +8,68 @@ use schema_core::backend::to_json;
 use schema_core::changes::Layout;
 
 use crate::Outcome;
-use crate::sql::{Queries, join, quote};
+use crate::sql::{Queries, join, placeholders, quote};
 
 /// The columns that a row gets besides its own and `_node`.
 pub(super) const OWN_COLUMNS: [&str; 6] =
     ["_cdc_key", "_cdc_epoch", "_cdc_seq", "_cdc_layout", "_cdc_version", "_cdc_offset"];
 /// SQLite's limit.
 const MAX_COLUMNS: usize = 2000;
+/// Layouts that are refused leave the file as it is, and would otherwise gather without end.
+const MAX_KNOWN: usize = 4096;
 
 /// A table that has every column of a layout.
 pub(super) struct Target {
     /// The layout's number in `_sink_layouts`.
     pub layout: i64,
-    /// Columns that other layouts brought, which this one's rows leave `NULL`.
-    pub others: Vec<String>,
+    /// The statement that writes a row of the layout, unless a newer one is there.
+    pub upsert: String,
 }
 
-/// Makes each layout's table fit it, or says why its rows can never be stored.
-pub(super) fn prepare(
-    connection: &Connection,
-    layouts: &[&Arc<Layout>],
-) -> Outcome<Vec<Result<Target, String>>> {
+/// A layout's table, or why its rows can never be stored.
+type Fit = Result<Target, String>;
+
+/// The layouts that the file is known to fit. Finding that out takes longer than writing a small frame.
+#[derive(Default)]
+pub(super) struct Targets {
+    known: HashMap<Arc<Layout>, Fit>,
+    /// The file's [`stamp`] when they were found.
+    stamp: [Option<i64>; 3],
+}
+
+impl Targets {
+    /// Makes each layout's table fit it. `connection` is in a write transaction.
+    pub(super) fn prepare(
+        &mut self,
+        connection: &Connection,
+        layouts: &[&Arc<Layout>],
+    ) -> Outcome<Vec<&Fit>> {
+        if self.stamp != stamp(connection)? || self.known.len() > MAX_KNOWN {
+            self.known.clear();
+        }
+        if !layouts.iter().all(|layout| self.known.contains_key(*layout)) {
+            let mut known = std::mem::take(&mut self.known);
+            let (found, now) = (prepare(connection, layouts)?, stamp(connection)?);
+            if self.stamp != now {
+                known.clear();
+            }
+            known.extend(layouts.iter().map(|layout| Arc::clone(layout)).zip(found));
+            *self = Self { known, stamp: now };
+        }
+        Ok(layouts.iter().map(|layout| &self.known[*layout]).collect())
+    }
+}
+
+/// Moves when another connection commits, and when this one adds or rolls back a column or a layout.
+fn stamp(connection: &Connection) -> Outcome<[Option<i64>; 3]> {
+    Ok([
+        connection.first("PRAGMA data_version", [])?,
+        connection.first("PRAGMA schema_version", [])?,
+        connection.first("SELECT id FROM _sink_layouts ORDER BY id DESC LIMIT 1", [])?,
+    ])
+}
+
+fn prepare(connection: &Connection, layouts: &[&Arc<Layout>]) -> Outcome<Vec<Fit>> {
     let refusals = layouts.iter().map(|layout| widen(connection, layout)).collect::<Outcome<Vec<_>>>()?;
     let target = |(layout, refusal): (&&Arc<Layout>, Option<String>)| match refusal {
         Some(reason) => Ok(Err(reason)),
@@ -137,5 +179,20 @@ fn target(connection: &Connection, layout: &Layout) -> Outcome<Target> {
             |name: &String| layout.columns.iter().all(|column| !column.name.eq_ignore_ascii_case(name));
         others.retain(|name| is_other(name) && present.iter().any(|known| known.eq_ignore_ascii_case(name)));
     }
-    Ok(Target { layout: id, others })
+    Ok(Target { layout: id, upsert: upsert(layout, &others) })
+}
+
+/// `others` are the columns that other layouts brought, which this one's rows leave `NULL`.
+fn upsert(layout: &Layout, others: &[String]) -> String {
+    let names = OWN_COLUMNS.iter().copied().chain(layout.columns.iter().map(|column| &column.name[..]));
+    let columns: Vec<_> = names.map(quote).collect();
+    format!(
+        "INSERT INTO {} AS _row (_node, {}) VALUES ({}) ON CONFLICT (_node, _cdc_key) DO UPDATE SET {}{} \
+         WHERE (excluded._cdc_epoch, excluded._cdc_seq) >= (_row._cdc_epoch, _row._cdc_seq)",
+        quote(&layout.table),
+        columns.join(", "),
+        placeholders(1 + columns.len()),
+        join(&columns[1..], ", ", |column| format!("{column} = excluded.{column}")),
+        join(others, "", |column| format!(", {} = NULL", quote(column)))
+    )
 }

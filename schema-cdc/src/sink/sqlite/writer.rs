@@ -7,7 +7,7 @@ use super::numbers;
 use super::tables::{OWN_COLUMNS, Target};
 use crate::Outcome;
 use crate::sink::{Row, row_key};
-use crate::sql::{self, Queries, join, placeholders, quote};
+use crate::sql::{self, Queries, quote};
 
 type Numbers = (i64, i64);
 
@@ -43,26 +43,12 @@ impl<'w> TableWriter<'w> {
     ) -> Outcome<Self> {
         let (table, name) = (&layout.table[..], quote(&layout.table));
         let (floor, deleted) = floors(connection, node, table)?;
-        let columns: Vec<_> = OWN_COLUMNS
-            .iter()
-            .copied()
-            .chain(layout.columns.iter().map(|column| &column.name[..]))
-            .map(quote)
-            .collect();
-        let upsert = format!(
-            "INSERT INTO {name} AS _row (_node, {}) VALUES ({}) ON CONFLICT (_node, _cdc_key) DO UPDATE SET {}{} \
-             WHERE (excluded._cdc_epoch, excluded._cdc_seq) >= (_row._cdc_epoch, _row._cdc_seq)",
-            columns.join(", "),
-            placeholders(1 + columns.len()),
-            join(&columns[1..], ", ", |column| format!("{column} = excluded.{column}")),
-            join(&target.others, "", |column| format!(", {} = NULL", quote(column)))
-        );
         let delete = format!(
             "DELETE FROM {name} WHERE _node = ? AND _cdc_key = ? AND (_cdc_epoch, _cdc_seq) <= (?, ?)"
         );
         let bury = "INSERT INTO _sink_tombstones VALUES (?1, ?2, ?3, ?4, ?5) \
                     ON CONFLICT DO UPDATE SET epoch = ?4, seq = ?5 WHERE (epoch, seq) < (?4, ?5)";
-        let mut upsert = connection.prepare_cached(&upsert)?;
+        let mut upsert = connection.prepare_cached(&target.upsert)?;
         upsert.raw_bind_parameter(1, node)?;
         Ok(Self {
             connection,

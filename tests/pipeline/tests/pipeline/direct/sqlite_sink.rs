@@ -129,3 +129,26 @@ fn an_operator_may_add_indexes_and_columns() {
     site.ok(&words(VERIFY));
     assert_eq!(number(&site, "central.db", "SELECT sum(seen) FROM notes"), 3);
 }
+
+#[test]
+fn an_open_sink_notices_what_another_connection_does_to_its_tables() {
+    use crate::sinks::{apply, layout, put};
+    use schema_cdc::sink::SqliteSink;
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("central.db");
+    let [mut first, mut second] = [(); 2].map(|()| SqliteSink::open(&path, true).unwrap());
+    let (narrow, wide) = (layout("t", 1, &["id"]), layout("t", 1, &["id", "extra"]));
+    let (one, operator) = (|| schema_core::Cell::Integer(1), crate::support::connect(&path));
+    let count = |select| operator.query_row(select, [], |row| row.get::<_, i64>(0)).unwrap();
+
+    apply(&mut first, "n", &[put(&narrow, 1, vec![one()])]);
+    apply(&mut second, "n", &[put(&wide, 2, vec![one(), one()])]);
+    assert_eq!(count("SELECT count(extra) FROM t"), 1);
+    apply(&mut first, "n", &[put(&narrow, 3, vec![one()])]);
+    assert_eq!(count("SELECT count(extra) FROM t"), 0);
+
+    operator.execute_batch("DROP TABLE t").unwrap();
+    apply(&mut first, "n", &[put(&narrow, 4, vec![one()])]);
+    assert_eq!(count("SELECT count(*) FROM t"), 1);
+}
