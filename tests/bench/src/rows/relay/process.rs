@@ -1,6 +1,7 @@
 //! Child processes, with their memory and processor time as Linux reports them.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use schema_workload::{Outcome, timed};
 /// The `schema-cdc` binary, with the words of `arguments`.
 pub fn cdc(folder: &std::path::Path, arguments: &str) -> Result<Command> {
     let mut command = Command::new(crate::program("schema-cdc")?);
-    command.current_dir(folder).args(arguments.split(' ')).env("RUST_LOG", "warn").stdout(Stdio::null());
+    command.current_dir(folder).args(arguments.split(' ')).stdout(Stdio::null());
     Ok(command)
 }
 
@@ -42,7 +43,17 @@ pub struct Running(Child);
 
 impl Running {
     pub fn start(mut command: Command) -> Result<Self> {
-        Ok(Self(command.spawn()?))
+        let mut child = command.stderr(Stdio::piped()).spawn()?;
+        let lines = BufReader::new(child.stderr.take().context("no pipe")?).lines().map_while(Result::ok);
+        let troubles = lines.filter(|line| !line.contains(" INFO "));
+        std::thread::spawn(|| troubles.for_each(|line| eprintln!("{line}")));
+        Ok(Self(child))
+    }
+
+    /// Waits for it to end by itself.
+    pub fn wait(mut self) -> Result<()> {
+        ensure!(self.0.wait()?.success(), "the process failed; its error is above");
+        Ok(())
     }
 
     /// The share of a core that it uses during the next `span`.

@@ -46,7 +46,9 @@ pub fn create_sink(path: &Path, row_bytes: u64) -> Result<()> {
 
 fn open(path: &Path) -> Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192",
+    )?;
     Ok(connection)
 }
 

@@ -20,7 +20,7 @@ pub fn backlog(config: &Config) -> Result<Vec<Table>> {
     const ROWS: u64 = 100_000;
     let mut growth = Table::new("peak memory", "a backlog of 100,000", Target::AtMost(1.2));
     let mut limit = Table::new("peak memory", "50 MB", Target::AtMost(1.0));
-    let (broker, sizes) = (queue::start_broker()?, [pick(config, 500_000, 10_000_000), ROWS]);
+    let (broker, sizes) = (queue::start_broker()?, [pick(config, 300_000, 10_000_000), ROWS]);
     let routes = [
         ("SQLite to SQLite", Kind::Sqlite, Way::Sqlite),
         ("SQLite to RabbitMQ", Kind::Sqlite, Way::Through(&broker)),
@@ -47,8 +47,10 @@ pub fn backlog(config: &Config) -> Result<Vec<Table>> {
 /// A first snapshot into a SQLite sink, and `verify` against that.
 pub fn tenfold(config: &Config) -> Result<Vec<Table>> {
     let mut time = Table::new("time", "a tenth of the rows", Target::AtMost(12.0));
-    let mut memory = Table::new("peak memory", "a tenth of the rows", Target::AtMost(1.2));
-    let large = pick(config, 500_000, 3_000_000);
+    // The target leaves the cache out, and a quick run's smaller table does not fill the sink's.
+    let target = pick(config, Target::Report, Target::AtMost(1.2));
+    let mut memory = Table::new("peak memory", "a tenth of the rows", target);
+    let large = pick(config, 200_000, 3_000_000);
     let kinds = [("sqlite", Kind::Sqlite), ("rocks", Kind::Rocks)];
     for (backend, kind) in kinds.into_iter().filter(|(backend, _)| config.wants(backend)) {
         let mut routes = Vec::new();

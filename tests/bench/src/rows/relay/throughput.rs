@@ -3,6 +3,7 @@
 use anyhow::Result;
 use schema_workload::{Data, Outcome, timed};
 
+use super::process::Running;
 use super::route::{Route, Way};
 use super::source::{Kind, mixed};
 use super::{line, pick, queue};
@@ -78,7 +79,7 @@ fn deliver(kind: Kind, way: Way<'_>, data: Data) -> Result<Outcome> {
     let consumer = route.consumer()?;
     route.source.write(mixed(data.rows))?;
     let outcome = timed(data.rows, || {
-        anyhow::ensure!(route.agent(true)?.status()?.success(), "the agent failed; its error is above");
+        Running::start(route.agent(true)?)?.wait()?;
         route.drain(consumer, data.rows / 2).map(|()| 0)
     })?;
     Ok(Outcome { checksum: route.check()?, ..outcome })
