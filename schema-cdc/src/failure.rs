@@ -14,6 +14,9 @@ pub enum Failure {
     /// Only an operator can cure it.
     #[error("{0}")]
     Fatal(String),
+    /// This kind of sink cannot do what was asked, though nothing is wrong with it.
+    #[error("{0}")]
+    Unsupported(String),
     /// Another agent runs under this node's name.
     #[error(
         "another agent is running as node `{0}`; stop it, or give this machine a name of its own with `--node`"
@@ -38,6 +41,7 @@ impl Failure {
         match self {
             Self::Transient(cause) => Self::Transient(format!("{place}: {cause}")),
             Self::Fatal(cause) => Self::Fatal(format!("{place}: {cause}")),
+            Self::Unsupported(cause) => Self::Unsupported(format!("{place}: {cause}")),
             taken @ Self::NodeTaken(_) => taken,
         }
     }

@@ -111,6 +111,13 @@ pub trait Sink: Send {
         Ok(())
     }
 
+    /// Hears of a snapshot's rows that were dead-lettered. The row stored under each one's key, if it is older,
+    /// takes its position and is otherwise left as it is, so that the snapshot's floor spares it.
+    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome {
+        let _ = (node, rows);
+        Ok(())
+    }
+
     /// Raises the floor of a node's table, or with `None` of all its tables, for good. Rows and remembered
     /// deletes below the floor are erased.
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome;
@@ -126,7 +133,7 @@ pub trait Sink: Send {
     /// Without this, the sink cannot be verified, and rows that it holds are not lifted to a new version.
     fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
         let _ = (node, table, cursor);
-        Err(Failure::fatal("this kind of sink cannot be read back"))
+        Err(Failure::Unsupported("this kind of sink cannot be read back".into()))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The sink's side of the relay: frames in, rows and letters out.
 
+mod floors;
 mod gauges;
 mod upgrade;
 
@@ -9,13 +10,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use schema_core::backend::{from_json, to_json};
-use schema_core::changes::PAGE_BYTES;
+use schema_core::changes::{Op, PAGE_BYTES};
 
+use self::floors::Pending;
 use super::audit::Checksums;
 use super::letters::{self, Kind, Letter};
 use super::versions::{Lifted, Watched};
-use super::{Answer, Destination, Floor, Frame, Greeting, Mark, Question, Witness, nodes};
-use crate::sink::{Position, Row, Sink};
+use super::{Answer, Destination, Frame, Greeting, Mark, Question, Witness, nodes};
+use crate::sink::{Row, Sink};
 use crate::{Failure, Outcome};
 
 /// Applies frames to a sink. As a [`Destination`], it is the relay with no broker.
@@ -29,8 +31,6 @@ pub struct Receiver {
     upgrades: Chore,
     gauges: Chore,
     reported_nodes: BTreeSet<String>,
-    /// The floors raised since the waiting letters were last held against them, with node and epoch.
-    raised: Vec<(String, u64, Floor)>,
     /// The mark of each claimed node, as the sink should still have it.
     marks: HashMap<String, Option<String>>,
     answers: VecDeque<Answer>,
@@ -63,7 +63,6 @@ impl Receiver {
             upgrades: Chore::default(),
             gauges: Chore::default(),
             reported_nodes: BTreeSet::new(),
-            raised: Vec::new(),
             marks: HashMap::new(),
             answers: VecDeque::new(),
         }
@@ -82,8 +81,9 @@ impl Receiver {
     /// Applies a frame. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
         let heard = nodes::hear(self.sink.records(), &frame)?;
-        self.apply(&mut frame, None)?;
-        self.drop_superseded()?;
+        let mut pending = Pending::default();
+        self.apply(&mut frame, None, &mut pending)?;
+        self.settle(pending)?;
         let Some(mut node) = heard else { return Ok(()) };
         node.schema_version = self.version_of(&node);
         nodes::save(self.sink.records(), &node)
@@ -93,10 +93,15 @@ impl Receiver {
         self.versions.as_ref()?.current().version_of(&node.tables)
     }
 
-    /// Returns the ids of the letters that it wrote. `lifted` is that of the frame's letter.
-    fn apply(&mut self, frame: &mut Frame, lifted: Option<(Option<u32>, u64)>) -> Outcome<Vec<String>> {
-        let (version, checksum_offset) = lifted.unwrap_or_default();
-        let (mut waiting, mut rows, mut letters) =
+    /// Applies all but the floors, and returns the ids of the letters that it wrote. `from` is the frame's letter.
+    fn apply(
+        &mut self,
+        frame: &mut Frame,
+        from: Option<&Letter>,
+        pending: &mut Pending,
+    ) -> Outcome<Vec<String>> {
+        let (version, checksum_offset) = from.and_then(|letter| letter.lifted).unwrap_or_default();
+        let (mut waiting, mut rows, mut dead) =
             (frame.empty_like(), Vec::with_capacity(frame.changes.len()), Vec::new());
         let (node, epoch) = (&frame.node, frame.epoch);
         // A dead letter keeps the change as it came, so that a mended script can lift it.
@@ -112,26 +117,27 @@ impl Receiver {
                 }
                 Some(Lifted::Unknown) if row.change.size() > letters::MAX_KEPT_BYTES => {
                     let reason = "the row is too large to wait for its schema version; add that, then `resnapshot` its table";
-                    letters.push(Letter::for_row(node, row, reason.into(), false));
+                    dead.push((row, reason.into(), false));
                 }
                 Some(Lifted::Unknown) => waiting.changes.push(row.change),
-                Some(Lifted::Failed(reason)) => {
-                    letters.push(Letter::for_row(node, row, reason, true));
-                }
+                Some(Lifted::Failed(reason)) => dead.push((row, reason, true)),
             }
         }
         for (index, reason) in if rows.is_empty() { Vec::new() } else { self.sink.apply(node, &rows)? } {
             let original = originals
                 .binary_search_by_key(&index, |(at, _)| *at)
                 .map_or(&rows[index], |at| &originals[at].1);
-            letters.push(Letter::for_row(node, original.clone(), reason, true));
+            dead.push((original.clone(), reason, true));
         }
         let too_large =
             "the row is too large for a broker message; leave its large column out, or use no broker";
-        letters.extend(frame.oversized.drain(..).map(|change| {
-            Letter::for_row(node, Row { epoch, change, version, checksum_offset }, too_large.into(), false)
-        }));
-        letters.iter().for_each(report_dead);
+        dead.extend(
+            frame
+                .oversized
+                .drain(..)
+                .map(|change| (Row { epoch, change, version, checksum_offset }, too_large.into(), false)),
+        );
+        let mut letters = self.dead_letters(node, dead, from)?;
         if let Some(tables) = frame.tables.as_ref().filter(|_| !frame.floors.is_empty()) {
             let target = |layout| {
                 self.versions
@@ -147,22 +153,14 @@ impl Receiver {
                 .iter()
                 .flatten()
                 .filter(|layout| floor.table.as_ref().is_none_or(|table| *table == layout.table));
-            if self
+            let must_wait = self
                 .versions
                 .as_mut()
-                .is_some_and(|versions| covered.any(|layout| versions.is_unknown(layout)))
-            {
+                .is_some_and(|versions| covered.any(|layout| versions.is_unknown(layout)));
+            pending.add(node, epoch, &floor, must_wait);
+            if must_wait {
                 waiting.tables.clone_from(&frame.tables);
                 waiting.floors.push(floor);
-            } else {
-                self.sink.raise_floor(
-                    node,
-                    floor.table.as_deref(),
-                    Position { epoch, sequence: floor.begin },
-                )?;
-                if self.versions.is_some() {
-                    self.raised.push((node.clone(), epoch, floor));
-                }
             }
         }
         if !waiting.changes.is_empty() || !waiting.floors.is_empty() {
@@ -181,38 +179,30 @@ impl Receiver {
         Ok(letters.into_iter().map(|letter| letter.id).collect())
     }
 
-    /// Drops the waiting events that a later snapshot has replaced. A node may pass through a shape that never
-    /// becomes a version, as between two statements of a migration.
-    fn drop_superseded(&mut self) -> Outcome {
-        let raised = std::mem::take(&mut self.raised);
-        for node in raised.iter().map(|(node, ..)| node).collect::<BTreeSet<_>>() {
-            let is_below = |table: Option<&String>, position: (u64, u64)| {
-                let covers = |floor: &Floor| floor.table.is_none() || floor.table.as_ref() == table;
-                raised
-                    .iter()
-                    .any(|(of, epoch, floor)| of == node && covers(floor) && position < (*epoch, floor.begin))
-            };
-            for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
-                let Some(whole) = letters::get(self.sink(), &id)?.and_then(|letter| letter.frame()) else {
-                    continue;
-                };
-                let (mut frame, epoch) = (whole.clone(), whole.epoch);
-                frame
-                    .changes
-                    .retain(|change| !is_below(Some(&change.layout.table), (epoch, change.position)));
-                // A floor waits only for the tables that its frame lists.
-                if let (Some(tables), Some(begin)) =
-                    (&mut frame.tables, frame.floors.iter().map(|floor| floor.begin).max())
-                {
-                    tables.retain(|layout| !is_below(Some(&layout.table), (epoch, begin)));
-                }
-                if frame != whole && !self.apply(&mut frame, None)?.contains(&id) {
-                    self.sink.records().set(&id, None)?;
-                }
+    /// Makes a letter of each row, given with its reason and whether it can be replayed. The stored rows that a
+    /// snapshot's were to replace are kept from its floor.
+    fn dead_letters(
+        &mut self,
+        node: &str,
+        dead: Vec<(Row, String, bool)>,
+        from: Option<&Letter>,
+    ) -> Outcome<Vec<Letter>> {
+        let (mut letters, mut kept) = (Vec::new(), Vec::new());
+        for (row, reason, can_replay) in dead {
+            let is_new = from.is_none_or(|letter| letter.id != Letter::id_of(node, &row));
+            if is_new && row.change.op == Op::Read {
+                kept.push(row.clone());
             }
+            let letter = Letter::for_row(node, row, reason, can_replay);
+            if is_new {
+                report_dead(&letter);
+            }
+            letters.push(letter);
         }
-        self.raised.clear();
-        Ok(())
+        if !kept.is_empty() {
+            self.sink.keep(node, &kept)?;
+        }
+        Ok(letters)
     }
 
     /// Sets aside a message that is no frame, or that its sender may not send.
@@ -226,18 +216,14 @@ impl Receiver {
     pub fn replay(&mut self, kind: Kind, node: Option<&str>) -> Outcome<(usize, usize)> {
         self.check_has_versions()?;
         let (ids, mut gone) = (letters::ids(self.sink(), kind, node)?, 0);
+        let mut pending = Pending::default();
         for batch in ids.chunks(if kind == Kind::Dead { 1000 } else { 16 }) {
             for id in batch {
-                let Some(letter) = letters::get(self.sink(), id)? else { continue };
-                let Some(mut frame) = letter.frame() else { continue };
-                if !self.apply(&mut frame, letter.lifted)?.contains(id) {
-                    self.sink.records().set(id, None)?;
-                    gone += 1;
-                }
+                gone += usize::from(self.replay_one(id, &mut pending)?);
             }
             self.sink.commit()?;
         }
-        self.drop_superseded()?;
+        self.settle(pending)?;
         self.sink.commit().map(|()| (gone, ids.len()))
     }
 
@@ -258,7 +244,7 @@ impl Receiver {
             match self.sink.read_back(node, table, &mut cursor) {
                 Ok(rows) if rows.is_empty() => break Ok(checksums.sparse()),
                 Ok(rows) => rows.iter().for_each(|row| checksums.add(&row.change, offset(row))),
-                Err(Failure::Fatal(reason)) => break Err(reason),
+                Err(Failure::Unsupported(reason)) => break Err(reason),
                 Err(failure) => return Err(failure),
             }
         };

@@ -105,7 +105,7 @@ impl Receiver {
             loop {
                 match self.sink.read_back(name, &table, &mut cursor) {
                     // A sink that cannot be read back keeps what it was given.
-                    Err(Failure::Fatal(_)) => break,
+                    Err(Failure::Unsupported(_)) => break,
                     Ok(stored) if stored.is_empty() => break,
                     stored => self.lift_rows(name, stored?, &dead)?,
                 }
@@ -128,7 +128,7 @@ impl Receiver {
                 Lifted::To(lifted) => rows.push(lifted),
                 Lifted::Same(version) if version != row.version => rows.push(Row { version, ..row.clone() }),
                 Lifted::Failed(reason) => {
-                    failed.push(Letter::for_row(node, row, reason, true));
+                    failed.push((row, reason));
                     continue;
                 }
                 Lifted::Same(_) | Lifted::Unknown => continue,
@@ -137,16 +137,31 @@ impl Receiver {
         }
         if !rows.is_empty() {
             for (index, reason) in self.sink.apply(node, &rows)? {
-                failed.push(Letter::for_row(node, originals[index].clone(), reason, true));
+                failed.push((originals[index].clone(), reason));
             }
             self.sign()?;
         }
-        let ids = originals.iter().filter(|_| !dead.is_empty()).map(|row| Letter::id_of(node, row));
-        ids.filter(|id| dead.contains(id)).try_for_each(|id| self.sink.records().set(&id, None))?;
-        for letter in failed {
+        for row in originals.iter().filter(|_| !dead.is_empty()) {
+            let id = Letter::id_of(node, row);
+            if dead.contains(&id) && !self.awaits_replacement(node, row)? {
+                self.sink.records().set(&id, None)?;
+            }
+        }
+        for (row, reason) in failed {
+            if self.awaits_replacement(node, &row)? {
+                continue;
+            }
+            let letter = Letter::for_row(node, row, reason, true);
             report_dead(&letter);
             letter.save(self.sink.records())?;
         }
         self.sink.commit()
+    }
+
+    /// A row that was [kept](crate::sink::Sink::keep) has the id of its replacement's letter, which must stay.
+    fn awaits_replacement(&mut self, node: &str, row: &Row) -> Outcome<bool> {
+        let Some(letter) = letters::get(self.sink(), &Letter::id_of(node, row))? else { return Ok(false) };
+        let event = letter.frame().and_then(|mut frame| frame.changes.pop());
+        Ok(event.is_none_or(|event| event.layout != row.change.layout || event.after != row.change.after))
     }
 }

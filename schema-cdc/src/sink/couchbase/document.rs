@@ -69,6 +69,14 @@ pub(super) fn position(stored: &Stored) -> Position {
         .map_or_else(|_| Position::default(), |Head { epoch, seq }| Position { epoch, sequence: seq })
 }
 
+/// The same document at a higher position, unless it is there already or is spoiled.
+pub(super) fn moved_up(stored: &Stored, to: Position) -> Option<Vec<u8>> {
+    let [epoch, seq] = [to.epoch, to.sequence].map(|number| RawValue::from_string(number.to_string()).ok());
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&stored.body).ok()?;
+    fields.extend([("epoch".into(), epoch.as_deref()?), ("seq".into(), seq.as_deref()?)]);
+    (position(stored) < to).then(|| to_json(&fields).into_bytes())
+}
+
 /// A row's document as it is read back. One that was spoiled by hand has only defaults.
 #[derive(Default, Deserialize)]
 pub(super) struct Read {

@@ -124,6 +124,10 @@ impl Sink for CouchbaseSink {
         self.run(async |client| rows::apply(client, node, rows).await)
     }
 
+    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome {
+        self.run(async |client| rows::keep(client, node, rows).await)
+    }
+
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
         self.run(async |client| rows::raise_floor(client, node, table, floor).await)
     }

@@ -129,6 +129,21 @@ async fn erase(client: &Client, documents: impl IntoIterator<Item = (&String, Po
     stream::iter(documents).map(erase_one).buffer_unordered(READS_IN_FLIGHT).try_collect().await
 }
 
+pub(super) async fn keep(client: &Client, node: &str, rows: &[Row]) -> Outcome {
+    let keep_one = |row: &Row| {
+        let (id, position) = (id::row(node, &row.change), row.position());
+        async move {
+            while let Some(seen) = client.get(&id).await?
+                && let Some(body) = document::moved_up(&seen, position)
+                && body.len() <= MAX_DOCUMENT_BYTES
+                && !client.swap(&id, Some(&seen), &body).await?
+            {}
+            Outcome::Ok(())
+        }
+    };
+    stream::iter(rows).map(keep_one).buffer_unordered(READS_IN_FLIGHT).try_collect().await
+}
+
 pub(super) async fn raise_floor(
     client: &Client,
     node: &str,

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::Connection;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER;
 use schema_core::Cell;
 use schema_core::backend::from_json;
 use schema_core::changes::{Change, Layout, PAGE_BYTES};
@@ -98,6 +99,16 @@ impl Sink for SqliteSink {
     fn declare(&mut self, layouts: &[Arc<Layout>]) -> Outcome {
         self.file.write(|connection| {
             self.targets.prepare(connection, &layouts.iter().collect::<Vec<_>>()).map(drop)
+        })
+    }
+
+    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome {
+        self.file.write(|connection| {
+            // The operator's trigger that refused a row might refuse this too, though no value changes.
+            connection.set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+            let moved = writer::move_up(connection, node, rows);
+            connection.set_db_config(SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
+            moved
         })
     }
 

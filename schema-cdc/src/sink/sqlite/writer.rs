@@ -4,7 +4,7 @@ use rusqlite::{CachedStatement, Connection, ErrorCode};
 use schema_core::changes::Layout;
 
 use super::numbers;
-use super::tables::{OWN_COLUMNS, Target};
+use super::tables::{self, OWN_COLUMNS, Target};
 use crate::Outcome;
 use crate::sink::{Row, row_key};
 use crate::sql::{self, Queries, quote};
@@ -18,6 +18,26 @@ pub(super) fn floors(connection: &Connection, node: &str, table: &str) -> Outcom
     let found: Vec<(Numbers, Numbers)> = connection
         .all(select, [node, table], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?))))?;
     Ok(found.into_iter().fold(Default::default(), |a, b| (b.0.max(a.0), b.1.max(a.1))))
+}
+
+/// Gives the stored row with the key of each of `rows` its position, if that is higher.
+pub(super) fn move_up(connection: &Connection, node: &str, rows: &[Row]) -> Outcome {
+    for run in rows.chunk_by(|a, b| a.change.layout.table == b.change.layout.table) {
+        let table = &run[0].change.layout.table;
+        if !tables::columns(connection, table)?.iter().any(|name| name == "_cdc_key") {
+            continue;
+        }
+        let update = format!(
+            "UPDATE {} SET _cdc_epoch = ?3, _cdc_seq = ?4 \
+             WHERE _node = ?1 AND _cdc_key = ?2 AND (_cdc_epoch, _cdc_seq) < (?3, ?4)",
+            quote(table)
+        );
+        for row in run {
+            let (epoch, seq) = numbers(row.position());
+            connection.run(&update, (node, row_key(&row.change), epoch, seq))?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) struct TableWriter<'w> {

@@ -99,6 +99,7 @@ impl Subject {
     fn passes(&self) {
         self.values_and_keys_come_back_exactly();
         self.the_later_of_a_tie_wins();
+        self.a_kept_row_is_spared_and_can_be_replaced();
         self.a_floor_keeps_to_its_node_and_table();
         self.long_tables_are_read_and_swept_whole();
         self.records_are_kept_and_listed();
@@ -152,6 +153,20 @@ impl Subject {
         assert_eq!(stored(&mut *sink, &node, "ties"), []);
         apply(&mut *sink, &node, std::slice::from_ref(&lifted));
         assert_eq!(stored(&mut *sink, &node, "ties"), [lifted]);
+    }
+
+    fn a_kept_row_is_spared_and_can_be_replaced(&self) {
+        let (mut sink, node, table) = (self.open(), self.name("kept"), layout("kept", 1, &["k", "v"]));
+        let row = |key, sequence, value| put(&table, sequence, vec![Cell::Integer(key), Cell::Real(value)]);
+        apply(&mut *sink, &node, &[row(1, 1, 1.0), row(2, 1, 1.0), row(3, 9, 1.0)]);
+        let elsewhere = put(&layout("absent", 1, &["k"]), 5, vec![Cell::Integer(2)]);
+        let dead = [row(1, 5, 2.0), row(3, 5, 2.0), row(4, 5, 2.0), elsewhere];
+        surely(&mut *sink, |sink| {
+            sink.keep(&node, &dead).and_then(|()| sink.raise_floor(&node, None, at(5)))
+        });
+        assert_eq!(stored(&mut *sink, &node, "kept"), [row(1, 5, 1.0), row(3, 9, 1.0)]);
+        apply(&mut *sink, &node, &dead[..1]);
+        assert_eq!(stored(&mut *sink, &node, "kept")[0], dead[0]);
     }
 
     fn a_floor_keeps_to_its_node_and_table(&self) {

@@ -168,11 +168,9 @@ fn a_column_that_clashes_is_dead_lettered_and_arrives_once_excluded() {
     assert_has(&site.ok(&words("dlq list --at sqlite:central.db")), fix);
     assert_eq!(number(&site, "central.db", "SELECT count(*) FROM notes"), 3);
     site.ok(&words("enable app.db --exclude graph._Node"));
-    // Whether the old letters still fail this run is not the point.
-    site.command(&words(&once)).output().unwrap();
-    assert_eq!(number(&site, "central.db", "SELECT count(label) FROM graph WHERE _node = 'edge'"), 2);
-    site.ok(&words("dlq replay --at sqlite:central.db"));
     site.ok(&words(&once));
+    assert_eq!(number(&site, "central.db", "SELECT count(label) FROM graph WHERE _node = 'edge'"), 2);
+    assert_eq!(site.ok(&words("dlq list --at sqlite:central.db")), "");
     site.ok(&words(VERIFY));
 }
 

@@ -87,7 +87,7 @@ fn an_unknown_shape_waits_across_restarts_with_the_older_rows_in_place() {
     fleet.send_some("n");
     let others = "a, (SELECT count(*) FROM other), (SELECT count(*) FROM empty)";
     fleet.assert_rows(others, "'A' 1 0; 'doomed' 1 0");
-    assert!(fleet.status(SINK)["nodes"][0]["waiting"].as_u64().unwrap() >= 3);
+    assert_eq!(fleet.status(SINK)["nodes"][0]["waiting"], 2);
     assert_has(&fleet.fails(&["status", SINK, "--max-lag", "1h"]), "waiting");
 
     let _agent = fleet.spawn(&words(&Fleet::agent("n", "")));

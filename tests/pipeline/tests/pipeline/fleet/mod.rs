@@ -2,6 +2,7 @@
 
 mod dvc;
 mod export;
+mod letters;
 mod lifting;
 mod monitoring;
 mod scripts;
