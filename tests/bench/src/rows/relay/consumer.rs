@@ -114,7 +114,7 @@ impl Events {
             Frame { node: node(at), epoch: 1, changes: changes.to_vec(), progress, ..Frame::default() }
                 .encode()
         });
-        let (frames, queue, folder) = (Vec::from_iter(frames), Queue::new(broker)?, crate::scratch()?);
+        let (frames, queue, folder) = (frames.collect::<Vec<_>>(), Queue::new(broker)?, crate::scratch()?);
         let client = queue.connect()?;
         client.confirm(client.publish(&frames)?)?;
 

@@ -113,7 +113,7 @@ fn poll<T>(attempt: impl Fn() -> rusqlite::Result<T>) -> Result<T> {
     loop {
         match attempt() {
             Err(_) if start.elapsed() < Duration::from_mins(3) => {
-                std::thread::sleep(Duration::from_millis(1))
+                std::thread::sleep(Duration::from_millis(1));
             }
             result => return result.context("a row did not reach the sink"),
         }
