@@ -89,12 +89,13 @@ impl Table {
 
     /// The columns that order an index, or else the table itself.
     pub fn ordering(&self, index: Option<usize>) -> Vec<&Member> {
-        let Some(index) = index else { return self.key().iter().collect() };
-        self.indexes[index]
-            .columns
-            .iter()
-            .filter_map(|name| Some(&self.columns[self.position(name)?]))
-            .collect()
+        self.ordered(index).collect()
+    }
+
+    #[inline]
+    fn ordered(&self, index: Option<usize>) -> impl Iterator<Item = &Member> {
+        let (key, names) = index.map_or((self.key(), &[][..]), |at| (&[], &self.indexes[at].columns));
+        key.iter().chain(names.iter().filter_map(|name| Some(&self.columns[self.position(name)?])))
     }
 
     /// The error for a row of this table that does not decode.
@@ -141,6 +142,7 @@ impl Table {
     ) -> CodecResult {
         struct Cells<F>(F);
         impl<F: FnMut(usize, CellRef<'_>)> EachColumn for Cells<F> {
+            #[inline]
             fn column<'a>(&mut self, at: usize, column: &Member, from: &mut impl Decoder<'a>) -> CodecResult {
                 to_cell(&column.shape, from, |cell| self.0(at, cell))
             }
@@ -164,8 +166,7 @@ impl Table {
     ) -> CodecResult {
         let mut bytes = KeyBuf::from_slice(prefix);
         let mut from = KeyDecoder::new(&mut bytes, self.raw && index.is_none());
-        self.ordering(index)
-            .iter()
+        self.ordered(index)
             .take(fields)
             .try_for_each(|column| to_cell(&column.shape, &mut from, &mut take))?;
         from.finish()

@@ -16,6 +16,9 @@ use crate::moment::{Hold, Moment};
 use crate::stored::Stored;
 use crate::{Options, engine_error, meta};
 
+/// The new families are flushed after this much, long before their memtables would fill.
+const FLUSHED_BYTES: usize = 4 << 20;
+
 /// Work towards a table's next placement.
 #[derive(Serialize, Deserialize)]
 struct Pending {
@@ -179,6 +182,7 @@ fn fill(families: &Families, step: &Step, pending: &mut Pending, options: &Optio
     let source = Stored::new(step.stored.clone().unwrap_or_else(|| pending.target.clone()), families)?;
     let target = Stored::new(only_new_parts(pending), families)?;
     let (old, new) = (source.table(), target.table());
+    let mut unflushed = 0;
     loop {
         let mut moment = Moment::new(families, &[], Hold::Writer);
         // A fresh iterator for each batch, so that none pins the memtables that the batches fill.
@@ -212,7 +216,14 @@ fn fill(families: &Families, step: &Step, pending: &mut Pending, options: &Optio
         pending.rows += count as u64;
         let mut batch = moment.staged.to_batch(families);
         save(families, &mut batch, pending)?;
+        unflushed += batch.size_in_bytes();
         families.db().write(batch).map_err(engine_error)?;
+        if unflushed >= FLUSHED_BYTES {
+            for name in &pending.created {
+                families.db().flush_cf(families.handle(families.find(name)?)).map_err(engine_error)?;
+            }
+            unflushed = 0;
+        }
         options.report(&new.name, pending.rows);
     }
 }

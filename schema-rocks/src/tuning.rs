@@ -93,6 +93,8 @@ impl Tuning {
         } else {
             blocks.set_bloom_filter(10.0, false);
             blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+            // The hash finds a run of keys, which a get then decodes one by one.
+            blocks.set_block_restart_interval(4);
         }
         // A read pays for each pair of overlapping range tombstones in the memtable, so it is flushed before it
         // has many. The crate has no setter for this.

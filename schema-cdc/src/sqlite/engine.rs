@@ -181,6 +181,6 @@ impl Source for Sqlite {
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {
-        self.snapshot().map(|session| SqliteRows::new(Shared::Owned(session)))
+        SqliteRows::new(Shared::Owned(Session::reader(self)?))
     }
 }

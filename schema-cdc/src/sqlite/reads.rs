@@ -89,6 +89,6 @@ impl Source for Session<'_> {
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {
-        Ok(SqliteRows::new(Shared::Borrowed(self)))
+        SqliteRows::new(Shared::Borrowed(self))
     }
 }

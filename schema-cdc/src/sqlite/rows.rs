@@ -1,8 +1,8 @@
 //! A scan: a connection, its statement and that statement's rows, owned together.
 
 use rusqlite::CachedStatement;
-use schema_core::Result;
 use schema_core::backend::{Query, Rows, Visit};
+use schema_core::{Error, Result};
 use self_cell::{MutBorrow, self_cell};
 
 use super::segments::{self, Segment};
@@ -11,7 +11,9 @@ use super::statements::Statements;
 use crate::sql::{self, OrFail};
 
 pub(super) enum Shared<'a> {
+    /// With no transaction open.
     Owned(Session<'a>),
+    /// A snapshot or a transaction.
     Borrowed(&'a Session<'a>),
 }
 
@@ -34,13 +36,35 @@ self_cell!(
     }
 );
 
-type MaybeRunning<'c> = Option<Running<'c>>;
+impl<'c> Running<'c> {
+    fn new_query(statement: CachedStatement<'c>) -> Self {
+        Self::new(MutBorrow::new(statement), |statement| statement.borrow_mut().raw_query())
+    }
+}
+
+struct Reading<'c> {
+    segment: Option<Running<'c>>,
+    _pin: Option<Running<'c>>,
+}
+
+/// An unfinished statement holds the moment as a transaction would, without a `BEGIN` and a `ROLLBACK`. It must
+/// read a table, which makes SQLite load a changed schema first: it cannot while a statement runs.
+fn pin<'c>(session: &'c Session<'_>) -> Result<Running<'c>> {
+    let (connection, engine) = (session.connection(), session.engine);
+    let mut pin = Running::new_query(connection.prepare_cached("SELECT 1 FROM sqlite_master").or_fail()?);
+    pin.with_dependent_mut(|_, rows| {
+        rows.next().or_fail()?;
+        let statement = rows.as_ref().ok_or_else(|| Error::Engine("the file has no tables".into()))?;
+        engine.guard.check_after(statement, false, connection, &engine.tables)
+    })?;
+    Ok(pin)
+}
 
 self_cell!(
     struct Connected<'a> {
         owner: Shared<'a>,
         #[not_covariant]
-        dependent: MaybeRunning,
+        dependent: Reading,
     }
 );
 
@@ -53,8 +77,12 @@ pub struct SqliteRows<'a> {
 }
 
 impl<'a> SqliteRows<'a> {
-    pub(super) fn new(session: Shared<'a>) -> Self {
-        Self { connected: Connected::new(session, |_| None), table: None, waiting: Vec::new() }
+    pub(super) fn new(session: Shared<'a>) -> Result<Self> {
+        let connected = Connected::try_new(session, |session| {
+            let pin = if let Shared::Owned(session) = session { pin(session).map(Some) } else { Ok(None) };
+            pin.map(|pin| Reading { segment: None, _pin: pin })
+        })?;
+        Ok(Self { connected, table: None, waiting: Vec::new() })
     }
 }
 
@@ -70,14 +98,14 @@ impl Rows for SqliteRows<'_> {
             self.waiting.reverse();
         }
         self.table = Some(table);
-        self.connected.with_dependent_mut(|_, running| *running = None);
+        self.connected.with_dependent_mut(|_, reading| reading.segment = None);
         Ok(())
     }
 
     #[inline]
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>> {
         let Some(table) = self.table else { return Ok(None) };
-        self.connected.with_dependent_mut(|session, running| {
+        self.connected.with_dependent_mut(|session, Reading { segment: running, .. }| {
             loop {
                 if let Some(running) = running {
                     let found = running.with_dependent_mut(|_, rows| {
@@ -92,9 +120,7 @@ impl Rows for SqliteRows<'_> {
                 let mut statement =
                     session.get().connection().prepare_cached(&segment.condition).or_fail()?;
                 sql::bind_all(&mut statement, &segment.parameters)?;
-                *running = Some(Running::new(MutBorrow::new(statement), |statement| {
-                    statement.borrow_mut().raw_query()
-                }));
+                *running = Some(Running::new_query(statement));
             }
         })
     }

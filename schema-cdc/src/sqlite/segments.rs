@@ -56,12 +56,12 @@ fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, o
     let ([column, deeper @ ..], true) = (columns, low.is_some() || high.is_some()) else {
         return out.push(within);
     };
-    let at = |cell: &Cell| within.clone().and(column, "IS", Some(cell));
     if let (Some((low, start)), Some((high, end))) = (low, high)
         && low == high
     {
-        return split(deeper, at(low), Some(start), Some(end), out);
+        return split(deeper, within.and(column, "IS", Some(low)), Some(start), Some(end), out);
     }
+    let at = |cell: &Cell| within.clone().and(column, "IS", Some(cell));
     let from = match low {
         None => Bound::Unbounded,
         Some((cell, ([], false))) => Bound::Included(cell),
@@ -71,8 +71,9 @@ fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, o
         }
     };
     match high {
-        None => between(column, within.clone(), from, Bound::Unbounded, out),
-        Some((cell, ([], true))) => between(column, within.clone(), from, Bound::Included(cell), out),
+        None => between(column, within, from, Bound::Unbounded, out),
+        Some((cell, ([], true))) => between(column, within, from, Bound::Included(cell), out),
+        Some((cell, ([], false))) => between(column, within, from, Bound::Excluded(cell), out),
         Some((cell, end)) => {
             between(column, within.clone(), from, Bound::Excluded(cell), out);
             split(deeper, at(cell), None, Some(end), out);
@@ -109,7 +110,9 @@ fn between(
 impl Segment {
     fn and(mut self, column: &Member, test: &str, cell: Option<&Cell>) -> Self {
         let lead = if self.condition.is_empty() { " WHERE " } else { " AND " };
-        self.condition.reserve(64);
+        if self.condition.is_empty() {
+            self.condition.reserve(128);
+        }
         self.condition.push_str(lead);
         push_quoted(&mut self.condition, &column.name);
         self.condition.extend([" ", test, if cell.is_some() { " ?" } else { "" }]);

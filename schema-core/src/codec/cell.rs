@@ -136,14 +136,24 @@ impl fmt::Display for Cell {
 }
 
 /// Reads one value of `shape` and hands it to `take` as a cell.
+#[inline]
 pub(crate) fn to_cell<'a>(
+    shape: &Shape,
+    from: &mut impl Decoder<'a>,
+    take: impl FnMut(CellRef<'_>),
+) -> CodecResult {
+    if shape.is_flat() {
+        transcode(shape, from, &mut CellEncoder(take))
+    } else {
+        to_json_cell(shape, from, take)
+    }
+}
+
+fn to_json_cell<'a>(
     shape: &Shape,
     from: &mut impl Decoder<'a>,
     mut take: impl FnMut(CellRef<'_>),
 ) -> CodecResult {
-    if shape.is_flat() {
-        return transcode(shape, from, &mut CellEncoder(take));
-    }
     let mut text = Vec::new();
     json::write(shape, from, &mut text)?;
     take(match &text[..] {

@@ -115,6 +115,7 @@ impl Encoder for Discard {
 }
 
 /// Copies one value of `shape` from one format to another.
+#[inline]
 pub(crate) fn transcode<'a>(
     shape: &Shape,
     from: &mut impl Decoder<'a>,
@@ -131,6 +132,15 @@ pub(crate) fn transcode<'a>(
         }
         Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(from.bytes()?),
         Shape::Fixed(len) => to.fixed(from.fixed(*len)?),
+        _ => return transcode_parts(shape, from, to),
+    }
+    Ok(())
+}
+
+/// The recursive shapes, kept apart so that a scalar's copy is inlined.
+#[inline(never)]
+fn transcode_parts<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut impl Encoder) -> CodecResult {
+    match shape {
         Shape::Option(inner) => {
             let present = from.option()?;
             to.option(present);
@@ -159,6 +169,7 @@ pub(crate) fn transcode<'a>(
                 transcode(shape, from, to)?;
             }
         }
+        _ => unreachable!("`transcode` copies the scalars"),
     }
     Ok(())
 }

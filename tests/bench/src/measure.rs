@@ -106,8 +106,8 @@ impl Contest<'_> {
             commands.push(command);
             reports.push(Table::new(self.ours, label, target));
         }
-        let rounds = if config.quick { 7 } else { 11 };
         for &data in &self.tables {
+            let rounds = usual_rounds(config, data);
             let wanted = |(name, ..): &&Timed| config.wants(&format!("{name} | {}", describe(data)));
             let calls: Vec<_> = self.calls.iter().filter(wanted).collect();
             if calls.is_empty() {
@@ -148,6 +148,15 @@ impl Contest<'_> {
             workers.push_mut(Worker::start(command)?).send(&setup)?;
         }
         workers.iter_mut().try_for_each(|worker| worker.receive().map(drop)).map(|()| workers)
+    }
+}
+
+/// Fewest on the largest tables, where reopening and writing take longest.
+fn usual_rounds(config: &Config, data: Data) -> u64 {
+    match data.rows * data.row_bytes {
+        40_000_000.. => 5,
+        _ if config.quick => 7,
+        _ => 11,
     }
 }
 

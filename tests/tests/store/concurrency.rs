@@ -16,6 +16,7 @@ on_both!(
     a_nested_write_is_an_error,
     a_panic_or_the_callers_error_rolls_back,
     a_scan_outlives_the_rows_it_reads,
+    a_scan_keeps_its_moment_before_it_starts_and_when_it_restarts,
     readers_do_not_wait_for_a_writer,
     a_read_only_store_follows_a_live_writer,
     a_read_only_store_sees_writes_that_were_compacted_meanwhile,
@@ -119,6 +120,22 @@ fn a_scan_outlives_the_rows_it_reads<E: Backend>() -> Outcome {
         seen.push(row?);
     }
     assert_eq!(seen, before);
+    Ok(())
+}
+
+fn a_scan_keeps_its_moment_before_it_starts_and_when_it_restarts<E: Backend>() -> Outcome {
+    let scratch = Scratch::new();
+    let db = scratch.open::<E, Bank>()?;
+    db.put(&account(1, 1))?;
+    let mut scan = db.scan::<Account>();
+    db.put(&account(2, 2))?;
+    assert_eq!(scan.next().transpose()?, Some(account(1, 1)));
+    db.put(&account(3, 3))?;
+    assert_eq!(all(scan.rev())?, [account(1, 1)]);
+    db.compact()?;
+    drop(db.scan::<Account>());
+    db.put(&account(4, 4))?;
+    assert_eq!(db.scan::<Account>().count(), 4, "a dropped scan left its moment behind");
     Ok(())
 }
 

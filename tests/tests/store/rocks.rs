@@ -20,6 +20,48 @@ fn table_files(scratch: &Scratch) -> Outcome<usize> {
     Ok(names.filter(|path| path.extension().is_some_and(|extension| extension == "sst")).count())
 }
 
+/// RocksDB 8.10, which rockbound bundles, reads nothing later.
+#[test]
+fn table_files_have_format_version_6() -> Outcome {
+    let scratch = Scratch::new();
+    drop(scratch.open::<Rocks, Ticks>()?);
+    let names = std::fs::read_dir(&scratch.path)?.flatten().map(|entry| entry.file_name());
+    let latest = names.filter(|name| name.to_string_lossy().starts_with("OPTIONS-")).max();
+    let options = std::fs::read_to_string(scratch.path.join(latest.ok_or("no OPTIONS file")?))?;
+    let versions: Vec<_> =
+        options.lines().filter_map(|line| line.trim().strip_prefix("format_version=")).collect();
+    assert_eq!(versions, ["6"; 3], "of `default`, `_schema` and `tick`");
+    Ok(())
+}
+
+#[test]
+fn a_rewrite_flushes_its_rows_as_it_goes() -> Outcome {
+    #[derive(Schema)]
+    #[schema(name = "tick", version = 2, from = Tick)]
+    struct Renamed {
+        #[schema(key)]
+        at: u32,
+        bytes: Vec<u8>,
+    }
+    impl From<Tick> for Renamed {
+        fn from(Tick { at, data }: Tick) -> Self {
+            Self { at, bytes: data }
+        }
+    }
+    catalog!(Later { Renamed });
+
+    let scratch = Scratch::new();
+    let db = scratch.open::<Rocks, Ticks>()?;
+    (0..10).try_for_each(|at| db.put(&Tick { at, data: vec![7; 1 << 20] }))?;
+    drop(db);
+    assert_eq!(scratch.open::<Rocks, Later>()?.scan::<Renamed>().keys().count(), 10);
+    let options = rocksdb::Options::default();
+    let families = rocksdb::DB::list_cf(&options, &scratch.path)?;
+    let files = rocksdb::DB::open_cf_for_read_only(&options, &scratch.path, families, false)?.live_files()?;
+    assert_eq!(files.iter().filter(|file| file.column_family_name.starts_with("tick@")).count(), 2);
+    Ok(())
+}
+
 /// A read costs the square of the overlapping tombstones in the memtable.
 #[test]
 fn repeated_pruning_leaves_few_tombstones_in_memory() -> Outcome {
