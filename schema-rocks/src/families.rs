@@ -119,7 +119,7 @@ impl Families {
     }
 
     /// Erases families. Any [`Family`] found before is void.
-    pub(crate) fn erase(self, unwanted: &[String]) -> Result<Self> {
+    pub(crate) fn erase(self, unwanted: &[String], tuning: &Tuning) -> Result<Self> {
         // RocksDB cannot drop this one.
         if unwanted.iter().any(|name| name == rocksdb::DEFAULT_COLUMN_FAMILY_NAME) {
             let mut batch = WriteBatch::default();
@@ -132,7 +132,11 @@ impl Families {
         {
             db.drop_cf(&name).map_err(engine_error)?;
         }
-        Ok(Self::resolve(db, names))
+        // Opening again starts a new manifest. A secondary instance that reads one in which a name is dropped and
+        // then used again keeps a pointer to the dropped family, and crashes when it catches up.
+        let path = db.path().to_owned();
+        drop(db);
+        Self::open(&path, names, tuning, Access::Write)
     }
 
     #[inline]

@@ -65,7 +65,7 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
             !matches!(step.action, Action::Keep | Action::Adopt) && *step.table() == pending.target.table
         })
     };
-    let mut families = give_up(families, |pending| !is_wanted(pending))?;
+    let mut families = give_up(families, options, |pending| !is_wanted(pending))?;
     let mut work = prepare(&families, plan)?;
     if !work.is_empty() {
         let has_log = work.iter().any(|(step, _)| step.table().cdc).then_some(log::FAMILY);
@@ -73,10 +73,12 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
         families = families.create(names.chain(has_log), &options.tuning)?;
         let filled = work.iter_mut().try_for_each(|(step, pending)| fill(&families, step, pending, options));
         if let Err(error @ Error::Migration { .. }) = filled {
-            return give_up(families, |_| true).and_then(leave_no_trace).and(Err(error));
+            return give_up(families, options, |_| true)
+                .and_then(|left| leave_no_trace(left, options))
+                .and(Err(error));
         }
         filled.and_then(|()| switch(&families, &work))?;
-        families = give_up(families, |_| true)?;
+        families = give_up(families, options, |_| true)?;
     }
     let mut done = work.into_iter().map(|(_, pending)| pending.target);
     let current = plan
@@ -87,12 +89,16 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
 }
 
 /// Forgets the pending work that `is_unwanted`, and erases every family that is no longer needed.
-fn give_up(families: Families, is_unwanted: impl Fn(&Pending) -> bool) -> Result<Families> {
+fn give_up(
+    families: Families,
+    options: &Options,
+    is_unwanted: impl Fn(&Pending) -> bool,
+) -> Result<Families> {
     let mut batch = WriteBatch::default();
     for (name, pending) in
         families.records::<Pending>(PENDING)?.iter().filter(|(_, pending)| is_unwanted(pending))
     {
-        families.remove_record(&mut batch, &format!("{}{name}", PENDING))?;
+        families.remove_record(&mut batch, &format!("{PENDING}{name}"))?;
         pending.created.iter().try_for_each(|name| mark_garbage(&families, &mut batch, name))?;
     }
     if !batch.is_empty() {
@@ -102,7 +108,7 @@ fn give_up(families: Families, is_unwanted: impl Fn(&Pending) -> bool) -> Result
     if garbage.is_empty() {
         return Ok(families);
     }
-    let (families, mut batch) = (families.erase(&garbage)?, WriteBatch::default());
+    let (families, mut batch) = (families.erase(&garbage, &options.tuning)?, WriteBatch::default());
     garbage
         .iter()
         .try_for_each(|name| families.remove_record(&mut batch, &format!("{}{name}", meta::GARBAGE)))?;
@@ -110,12 +116,12 @@ fn give_up(families: Families, is_unwanted: impl Fn(&Pending) -> bool) -> Result
 }
 
 /// After a failed first open. RocksDB refuses a program that does not name every family, so ours must go.
-fn leave_no_trace(families: Families) -> Result<()> {
+fn leave_no_trace(families: Families, options: &Options) -> Result<()> {
     let has_records = LogState::load(&families)?.is_some_and(|log| !log.is_empty());
     if has_records || !families.records::<Placement>(Placement::KEY)?.is_empty() {
         return Ok(());
     }
-    families.erase(&[log::FAMILY.into(), meta::FAMILY.into()]).map(drop)
+    families.erase(&[log::FAMILY.into(), meta::FAMILY.into()], &options.tuning).map(drop)
 }
 
 fn mark_garbage(families: &Families, batch: &mut WriteBatch, name: &str) -> Result<()> {
@@ -123,7 +129,7 @@ fn mark_garbage(families: &Families, batch: &mut WriteBatch, name: &str) -> Resu
 }
 
 fn save(families: &Families, batch: &mut WriteBatch, pending: &Pending) -> Result<()> {
-    families.set_record(batch, &format!("{}{}", PENDING, pending.target.table.name), Some(pending))
+    families.set_record(batch, &format!("{PENDING}{}", pending.target.table.name), Some(pending))
 }
 
 /// Finds or starts the work of each step that has any. Families are claimed before they are created.
@@ -242,7 +248,7 @@ fn switch(families: &Families, work: &[(&Step, Pending)]) -> Result<()> {
     let (mut batch, mut records) = (WriteBatch::default(), Vec::new());
     for (step, Pending { target, .. }) in work {
         families.set_record(&mut batch, &target.key(), Some(target))?;
-        families.remove_record(&mut batch, &format!("{}{}", PENDING, target.table.name))?;
+        families.remove_record(&mut batch, &format!("{PENDING}{}", target.table.name))?;
         for name in
             step.stored.iter().flat_map(Placement::names).filter(|old| target.names().all(|new| new != *old))
         {

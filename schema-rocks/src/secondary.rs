@@ -59,14 +59,16 @@ impl Secondary {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
             let (manifest, idle) = (self.manifest(), self.idle.lock().pop());
-            let instance = match idle {
+            let caught_up = match idle {
                 Some(stale) if stale.manifest != manifest => continue,
-                Some(instance) => Ok(instance),
+                Some(instance) => instance
+                    .families
+                    .db()
+                    .try_catch_up_with_primary()
+                    .map_err(engine_error)
+                    .map(|()| instance),
                 None => self.open(manifest.clone()),
             };
-            let caught_up = instance.and_then(|instance| {
-                instance.families.db().try_catch_up_with_primary().map_err(engine_error).map(|()| instance)
-            });
             if self.manifest() == manifest {
                 return caught_up.map(|instance| Lease { pool: self, instance: Some(instance) });
             }

@@ -27,5 +27,8 @@ fn a_dropped_table_can_be_made_again<E: Backend>() {
     assert_eq!(site.parts(), ["orders"]);
     assert_eq!(rows::<User1>(&older.open::<App1>()), []);
     fill(&same.open::<App2>(), &second(&users(2)));
+    // RocksDB's secondary instances crash on a manifest that drops a name and uses it again.
+    let reader = same.open_with::<App2>(&schema_core::Options::default().read_only()).unwrap();
+    assert_eq!(rows::<User2>(&reader), second(&users(2)));
     assert_eq!(all(same.open::<App2>().index(User2::BY_EMAIL)), second(&users(2)));
 }
