@@ -138,6 +138,8 @@ struct NodeStatus {
     lag_ms: i64,
     backlog: u64,
     in_snapshot: bool,
+    has_gap: bool,
+    has_lost_frames: bool,
     schema_version: Option<u32>,
     waiting: usize,
     dead: usize,
@@ -157,6 +159,8 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
             lag_ms: node.lag_ms(),
             backlog: progress.backlog,
             in_snapshot: progress.in_snapshot,
+            has_gap: node.has_gap(),
+            has_lost_frames: node.has_lost_frames(),
             schema_version: node.schema_version,
             waiting: count(Kind::Waiting, waiting)?,
             dead: count(Kind::Dead, dead)?,
@@ -169,7 +173,12 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
             [
                 node.name.clone(),
                 format!("{} ago", span(node.silence_ms)),
-                format!("{}{}", node.backlog, if node.in_snapshot { " + snapshot" } else { "" }),
+                format!(
+                    "{}{}{}",
+                    node.backlog,
+                    if node.in_snapshot { " + snapshot" } else { "" },
+                    if node.has_gap { " + gap" } else { "" }
+                ),
                 span(node.lag_ms),
                 node.schema_version.map_or_else(|| "-".into(), |version| format!("v{version}")),
                 node.waiting.to_string(),
@@ -184,7 +193,12 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
     })?;
     let late = |node: &NodeStatus| {
         let age = node.silence_ms.saturating_add(node.lag_ms);
-        if node.silence_ms > limit {
+        if node.has_lost_frames {
+            Some(format!(
+                "frames of `{}` were lost, and its agent has yet to send every table again",
+                node.name
+            ))
+        } else if node.silence_ms > limit {
             Some(format!("`{}` has been silent for {}", node.name, span(node.silence_ms)))
         } else {
             (age > limit).then(|| format!("the copy of `{}` is {} old", node.name, span(age)))

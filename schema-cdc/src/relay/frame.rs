@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schema_core::changes::{Anchor, Change, Layout};
 use serde::{Deserialize, Serialize};
 
-use super::Question;
+use super::{Question, Serial};
 use crate::{Failure, Outcome};
 
 /// Many whole rows of one node. Frames, and the parts of one, can be applied in any order and any number
@@ -28,6 +28,8 @@ pub struct Frame {
     pub progress: Option<Progress>,
     /// What the node would like to know.
     pub question: Option<Question>,
+    /// Its place among the messages that went through a broker.
+    pub serial: Option<Serial>,
 }
 
 /// The end of a snapshot: a row last heard of before `begin` is gone.

@@ -5,6 +5,7 @@ use schema_core::changes::now_ms;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::serial::{Gap, Received};
 use super::{Frame, Progress};
 use crate::sink::{Position, Records, Sink};
 use crate::{Failure, Outcome};
@@ -28,6 +29,8 @@ pub struct Node {
     pub tables: Vec<std::sync::Arc<schema_core::changes::Layout>>,
     /// The newest schema version that all its tables match.
     pub schema_version: Option<u32>,
+    #[serde(default)]
+    pub(super) received: Received,
 }
 
 impl Node {
@@ -40,6 +43,50 @@ impl Node {
     pub fn silence_ms(&self) -> i64 {
         now_ms().saturating_sub(self.contact_ms).max(0)
     }
+
+    /// Whether the sink lacks a frame that a broker took. Another consumer may be about to apply it.
+    pub fn has_gap(&self) -> bool {
+        self.gap().is_some()
+    }
+
+    /// Whether a consumer has given up waiting for such a frame, and asked the node for every table.
+    pub fn has_lost_frames(&self) -> bool {
+        self.has_gap() && self.gap() == self.received.lost
+    }
+
+    /// A later epoch makes good whatever an earlier one lacks.
+    pub(super) fn gap(&self) -> Option<Gap> {
+        self.received.gap().filter(|gap| gap.epoch >= self.epoch)
+    }
+
+    /// Takes in a frame's news, unless it is older than what is known. Returns whether it was not.
+    pub(super) fn hear(&mut self, frame: &Frame) -> bool {
+        if let Some(serial) = &frame.serial {
+            self.received.add(frame.epoch, serial);
+        }
+        let Some(progress) = frame.progress else { return false };
+        let known = (self.epoch, self.progress.map_or(0, |known| known.anchor.position));
+        let heard = (frame.epoch, progress.anchor.position);
+        if known > heard {
+            return false;
+        }
+        // At one position, only the clock tells a late frame from a new one.
+        if known < heard
+            || !progress.in_snapshot
+            || self.progress.is_none_or(|known| known.as_of_ms <= progress.as_of_ms)
+        {
+            self.progress = Some(progress);
+        }
+        (self.epoch, self.contact_ms) = (frame.epoch, now_ms());
+        if let Some(tables) = &frame.tables {
+            self.tables.clone_from(tables);
+        }
+        true
+    }
+
+    fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
 }
 
 pub(super) fn load<T: DeserializeOwned>(records: &mut dyn Records, key: &str) -> Outcome<Option<T>> {
@@ -47,12 +94,19 @@ pub(super) fn load<T: DeserializeOwned>(records: &mut dyn Records, key: &str) ->
 }
 
 pub(super) fn get(records: &mut dyn Records, name: &str) -> Outcome<Node> {
-    Ok(load(records, &format!("{NODE}{name}"))?
-        .unwrap_or_else(|| Node { name: name.to_owned(), ..Node::default() }))
+    Ok(load(records, &format!("{NODE}{name}"))?.unwrap_or_else(|| Node::named(name)))
 }
 
-pub(super) fn save(records: &mut dyn Records, node: &Node) -> Outcome {
-    records.set(&format!("{NODE}{}", node.name), Some(&to_json(node)))
+/// Changes a node's record in one step, since consumers share it. Returns what it then is.
+pub(super) fn update(records: &mut dyn Records, name: &str, change: impl Fn(&mut Node)) -> Outcome<Node> {
+    let (key, mut node) = (format!("{NODE}{name}"), Node::default());
+    records.update(&key, &mut |text| {
+        let known = text.map_or_else(|| Ok(Node::named(name)), |text| from_json(&key, text))?;
+        node.clone_from(&known);
+        change(&mut node);
+        Ok((node != known).then(|| to_json(&node)))
+    })?;
+    Ok(node)
 }
 
 /// The nodes that a sink has heard of, by name.
@@ -62,29 +116,6 @@ pub fn list(sink: &mut dyn Sink) -> Outcome<Vec<Node>> {
         nodes.extend(load::<Node>(records, &key)?.filter(|node| node.progress.is_some()));
     }
     Ok(nodes)
-}
-
-/// The node's record with a frame's news in it, unless the frame is older than what is known.
-pub(super) fn hear(records: &mut dyn Records, frame: &Frame) -> Outcome<Option<Node>> {
-    let Some(progress) = frame.progress else { return Ok(None) };
-    let mut node = get(records, &frame.node)?;
-    let rank = |epoch, progress: Progress| (epoch, progress.anchor.position);
-    if node.progress.map_or((node.epoch, 0), |known| rank(node.epoch, known)) > rank(frame.epoch, progress) {
-        return Ok(None);
-    }
-    // At one position, only the clock tells a late frame from a new one.
-    if node.progress.is_none_or(|known| {
-        rank(node.epoch, known) < rank(frame.epoch, progress)
-            || known.as_of_ms <= progress.as_of_ms
-            || !progress.in_snapshot
-    }) {
-        node.progress = Some(progress);
-    }
-    (node.epoch, node.contact_ms) = (frame.epoch, now_ms());
-    if let Some(tables) = &frame.tables {
-        node.tables.clone_from(tables);
-    }
-    Ok(Some(node))
 }
 
 /// Erases a node's rows, mark and letters. Frames of it that are still on their way are dropped; if its agent
@@ -106,6 +137,10 @@ pub fn forget(sink: &mut dyn Sink, name: &str) -> Outcome<bool> {
     for key in super::letters::keys_of(records, Some(name))?.iter().chain([&format!("{MARK}{name}")]) {
         records.set(key, None)?;
     }
-    save(records, &Node { name: name.to_owned(), epoch, ..Node::default() })?;
+    update(records, name, |node| {
+        if node.epoch < epoch {
+            *node = Node { epoch, ..Node::named(name) };
+        }
+    })?;
     sink.commit().map(|()| true)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::frame::check_node;
-use super::{Floor, Frame, Progress, Question};
+use super::{Floor, Frame, Progress, Question, Serial};
 
 const MAGIC: &[u8] = b"SCDC";
 const FORMAT_VERSION: u8 = 1;
@@ -45,6 +45,7 @@ enum Part {
     Tables(Vec<usize>),
     Progress(Progress),
     Question(Question),
+    Serial(Serial),
 }
 
 struct Writer<'f> {
@@ -95,6 +96,7 @@ impl Frame {
         let rest = self.floors.iter().cloned().map(Part::Floor);
         rest.chain(self.progress.map(Part::Progress))
             .chain(self.question.clone().map(Part::Question))
+            .chain(self.serial.clone().map(Part::Serial))
             .for_each(|part| to.put(&part));
         let checksum = xxh3_64(&to.bytes[HEADER_BYTES..]);
         to.bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&checksum.to_be_bytes());
@@ -160,6 +162,7 @@ impl Reader<'_> {
                 }
                 Part::Progress(progress) => frame.progress = Some(progress),
                 Part::Question(question) => frame.question = Some(question),
+                Part::Serial(serial) => frame.serial = Some(serial),
             }
         }
         Ok(frame)

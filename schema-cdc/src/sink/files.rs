@@ -13,6 +13,8 @@ use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 use crate::{Failure, Outcome};
 
 const FORMAT_VERSION: u32 = 1;
+const SELECT: &str = "SELECT record FROM _sink_records WHERE `key` = ?";
+const UPSERT: &str = "INSERT INTO _sink_records VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2";
 
 /// [`Records`] in a SQLite file, for a sink that has no place for them. Each is on disk when `set` returns.
 pub struct FileRecords {
@@ -92,21 +94,32 @@ impl FileRecords {
 
 impl Records for FileRecords {
     fn get(&mut self, key: &str) -> Outcome<Option<String>> {
-        self.connection
-            .first("SELECT record FROM _sink_records WHERE `key` = ?", [key])
-            .map_err(|error| self.failed(error.into()))
+        self.connection.first(SELECT, [key]).map_err(|error| self.failed(error.into()))
     }
 
     fn set(&mut self, key: &str, text: Option<&str>) -> Outcome {
         self.write(|connection| {
             match text {
-                Some(text) => connection.run(
-                    "INSERT INTO _sink_records VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
-                    [key, text],
-                ),
+                Some(text) => connection.run(UPSERT, [key, text]),
                 None => connection.run("DELETE FROM _sink_records WHERE `key` = ?", [key]),
             }?;
             Ok(())
+        })
+    }
+
+    fn update(
+        &mut self,
+        key: &str,
+        change: &mut dyn FnMut(Option<String>) -> Outcome<Option<String>>,
+    ) -> Outcome {
+        self.write(|connection| {
+            let mut work = || {
+                if let Some(text) = change(connection.first(SELECT, [key])?)? {
+                    connection.run(UPSERT, [key, &text])?;
+                }
+                Ok(())
+            };
+            if self.is_batched { work() } else { connection.writing(work) }
         })
     }
 

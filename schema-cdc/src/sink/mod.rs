@@ -86,6 +86,13 @@ pub trait Records: Send {
     fn get(&mut self, key: &str) -> Outcome<Option<String>>;
     /// Writes a record, or with `None` removes it.
     fn set(&mut self, key: &str, text: Option<&str>) -> Outcome;
+    /// Replaces a record with what `change` makes of it, unless that is `None`. No other process may write
+    /// the record in between; `change` may be called again to ensure that.
+    fn update(
+        &mut self,
+        key: &str,
+        change: &mut dyn FnMut(Option<String>) -> Outcome<Option<String>>,
+    ) -> Outcome;
     /// The keys that start with `prefix`, in order.
     fn keys(&mut self, prefix: &str) -> Outcome<Vec<String>>;
     /// Holds a node's name until this is dropped, or fails with [`Failure::NodeTaken`]. The holder calls it

@@ -10,6 +10,7 @@ use lapin::types::{FieldTable, ShortString};
 use tokio::runtime::Runtime;
 
 use super::Broker;
+use super::gaps::Gaps;
 use super::link::{self, Link};
 use super::marks::Notice;
 use super::replies::{Replies, Reply};
@@ -23,6 +24,8 @@ const PREFETCH: u16 = 64;
 /// A commit takes frames until it has this many bytes.
 const BATCH_BYTES: usize = 4 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
+/// How many heartbeats a gap gets to close. A dead consumer holds its frames for three, and a slow one longer.
+const GAP_HEARTBEATS: u64 = 12;
 
 /// Moves frames from a queue into a sink, acknowledging each only once the sink has committed it.
 pub struct Consumer {
@@ -33,6 +36,7 @@ pub struct Consumer {
     held: Vec<Delivery>,
     /// The nodes whose latest changes were dropped, because the sink has a later epoch of them.
     outdated: BTreeSet<String>,
+    gaps: Gaps,
     session: Option<Session>,
     runtime: Runtime,
 }
@@ -59,6 +63,7 @@ impl Broker {
             binds_nodes: false,
             held: Vec::new(),
             outdated: BTreeSet::new(),
+            gaps: Gaps::default(),
             session: None,
             runtime: link::runtime()?,
         })
@@ -76,17 +81,24 @@ impl Consumer {
     /// Runs as `control` says. With [`Control::once`], it fails if anything is left undelivered.
     pub fn run(&mut self, control: &Control) -> Outcome {
         let replies = Replies::start(&self.broker, &self.runtime);
-        let is_drained = self.work(control, &replies);
+        let lost = self.work(control, &replies).and_then(|is_drained| {
+            // The queue is empty and has no other consumer, so nothing can close a gap any more.
+            self.gaps.reset();
+            is_drained.then(|| self.ask_for_lost(Duration::ZERO, &replies)).transpose()
+        });
         self.disconnect();
         self.runtime.block_on(replies.finish());
-        match (is_drained?, self.outdated.first()) {
+        match (lost?.as_deref(), self.outdated.first()) {
             _ if !control.is_once() => Ok(()),
-            (true, None) => letters::check_none(self.receiver.count_set_aside(None)?),
-            (true, Some(node)) => Err(Failure::fatal(format_args!(
+            (Some([node, ..]), _) => Err(Failure::fatal(format_args!(
+                "the sink lacks frames of node `{node}`; run the agent again, and it sends every table"
+            ))),
+            (Some([]), None) => letters::check_none(self.receiver.count_set_aside(None)?),
+            (Some([]), Some(node)) => Err(Failure::fatal(format_args!(
                 "the sink has a later epoch of node `{node}` than its agent knew of; \
                  run the agent again, and it sends every table"
             ))),
-            (false, _) => Err(Failure::fatal("stopped before everything was delivered")),
+            (None, _) => Err(Failure::fatal("stopped before everything was delivered")),
         }
     }
 
@@ -101,7 +113,10 @@ impl Consumer {
                         return Ok(true);
                     }
                 }
-                Err(failure) => run.failed(failure, std::thread::sleep)?,
+                Err(failure) => {
+                    self.gaps.reset();
+                    run.failed(failure, std::thread::sleep)?;
+                }
             }
         }
         Ok(false)
@@ -111,14 +126,32 @@ impl Consumer {
     fn step(&mut self, until_empty: bool, replies: &Replies) -> Outcome<Option<usize>> {
         self.receiver.refresh()?;
         if self.held.is_empty() {
+            self.ask_for_lost(
+                Duration::from_secs(GAP_HEARTBEATS * u64::from(self.broker.heartbeat)),
+                replies,
+            )?;
             let is_drained = self.take(until_empty).inspect_err(|_| self.disconnect())?;
             if self.held.is_empty() {
                 return Ok((!is_drained).then_some(0));
             }
         }
         let applied = self.apply()?;
+        applied.senders.keys().try_for_each(|node| self.gaps.watch(self.receiver.sink(), node))?;
         self.replies_to(&applied)?.into_iter().for_each(|reply| replies.send(reply));
         self.acknowledge().inspect_err(|_| self.disconnect()).map(|()| Some(applied.changes))
+    }
+
+    /// Has each node with a gap older than `patience` send every table. Returns those nodes.
+    fn ask_for_lost(&mut self, patience: Duration, replies: &Replies) -> Outcome<Vec<String>> {
+        let lost = self.gaps.give_up(self.receiver.sink(), patience)?;
+        for (node, epoch) in &lost {
+            log::warn!(
+                "frames of node `{node}` are missing: the sink was restored or deleted, or the queue dropped them; \
+                 asking for every table"
+            );
+            replies.send((self.broker.of_node(node, "mark"), Notice::Lost(*epoch).encode()));
+        }
+        Ok(lost.into_iter().map(|(node, _)| node).collect())
     }
 
     /// Holds the frames that are ready. Returns whether the queue was asked about and is empty.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
@@ -115,13 +116,20 @@ impl Link {
             let (mandatory, mut confirms) =
                 (BasicPublishOptions { mandatory: true, ..Default::default() }, Vec::new());
             for message in messages {
-                confirms.push(
-                    self.channel
-                        .basic_publish(exchange.into(), key.into(), mandatory, message, properties.clone())
-                        .await?,
+                let sent = self.channel.basic_publish(
+                    exchange.into(),
+                    key.into(),
+                    mandatory,
+                    message,
+                    properties.clone(),
                 );
+                match sent.await {
+                    Ok(confirm) => confirms.push(confirm),
+                    // If an earlier message closed the channel, only its confirm says why.
+                    Err(error) => return try_join_all(confirms).await.and(Err(error)),
+                }
             }
-            futures_util::future::try_join_all(confirms).await
+            try_join_all(confirms).await
         };
         let blocked = async {
             while !self.is_blocked() {

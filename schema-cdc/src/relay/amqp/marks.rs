@@ -10,7 +10,7 @@ use schema_core::backend::{from_json, to_json};
 use serde::{Deserialize, Serialize};
 
 use super::link::{Link, soft_error};
-use crate::relay::{Greeting, Mark};
+use crate::relay::{Greeting, Mark, Serial};
 use crate::{Failure, Outcome};
 
 /// A reason to start over. It waits in the node's queue, so it also reaches an agent that is not running.
@@ -20,6 +20,8 @@ pub(super) enum Notice {
     Resend,
     /// A sink has this epoch of the node, and drops the changes of earlier ones.
     Epoch(u64),
+    /// A sink has lost frames of this epoch. It is `Resend`, unless the node has started over since.
+    Lost(u64),
 }
 
 impl Notice {
@@ -28,16 +30,35 @@ impl Notice {
     }
 }
 
+/// A mark as the broker keeps it.
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    #[serde(flatten)]
+    mark: Mark,
+    #[serde(flatten)]
+    count: Count,
+}
+
+/// How far the numbers of an epoch's messages have come.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Count {
+    /// Those below this hold everything before the mark's place to resume.
+    confirmed: u64,
+    /// Those below this may have been sent, so no other content can have them.
+    numbered: u64,
+}
+
 pub(super) struct Marks {
     name: String,
     _channel: Channel,
     messages: Consumer,
     /// Never acknowledged, so that the broker keeps it for the next agent.
-    newest: Option<(Mark, Delivery)>,
+    newest: Option<(Kept, Delivery)>,
     /// Not acknowledged until the broker has a mark that was made in answer to them.
     notices: Vec<(Notice, Delivery)>,
     /// The epoch that the agent is in.
     epoch: u64,
+    count: Count,
 }
 
 impl Marks {
@@ -69,6 +90,7 @@ impl Marks {
             newest: None,
             notices: Vec::new(),
             epoch: 0,
+            count: Count::default(),
         }))
     }
 
@@ -87,11 +109,13 @@ impl Marks {
                 break;
             }
         }
-        let mark = self.newest.as_ref().map(|(mark, _)| mark.clone());
+        let mark = self.newest.as_ref().map(|(kept, _)| kept.mark.clone());
+        self.count = self.newest.as_ref().map(|(kept, _)| kept.count).unwrap_or_default();
         let mut greeting = Greeting { epoch: mark.as_ref().map_or(0, |mark| mark.epoch), mark };
         for (notice, _) in &self.notices {
             match notice {
                 Notice::Resend => greeting.mark = None,
+                Notice::Lost(epoch) => greeting.mark = greeting.mark.filter(|mark| mark.epoch > *epoch),
                 Notice::Epoch(epoch) => greeting.epoch = greeting.epoch.max(*epoch),
             }
         }
@@ -99,9 +123,22 @@ impl Marks {
         Ok(greeting)
     }
 
-    pub(super) async fn write(&mut self, link: &Link, mark: &Mark) -> Outcome {
-        self.publish(link, to_json(mark).into_bytes()).await?;
-        self.epoch = mark.epoch;
+    /// The serial of the next message. It stands in for the unconfirmed ones, whose content is sent again.
+    pub(super) fn next_serial(&self, epoch: u64) -> Serial {
+        let Count { confirmed, numbered } = if epoch == self.epoch { self.count } else { Count::default() };
+        Serial { covers: confirmed..numbered + 1, confirmed }
+    }
+
+    /// Notes that the broker has every message numbered so far.
+    pub(super) fn confirm(&mut self) {
+        self.count.confirmed = self.count.numbered;
+    }
+
+    /// Records the mark, and that the numbers before `next` are taken.
+    pub(super) async fn write(&mut self, link: &Link, mark: &Mark, next: &Serial) -> Outcome {
+        let count = Count { confirmed: next.confirmed, numbered: next.covers.end - 1 };
+        self.publish(link, to_json(&Kept { mark: mark.clone(), count }).into_bytes()).await?;
+        (self.epoch, self.count) = (mark.epoch, count);
         for (_, heeded) in std::mem::take(&mut self.notices) {
             discard(link, heeded).await?;
         }
@@ -116,6 +153,9 @@ impl Marks {
                 None => {}
                 Some((Notice::Epoch(epoch), outdated)) if epoch <= self.epoch => {
                     discard(link, outdated).await?;
+                }
+                Some((Notice::Lost(epoch), outdated)) if epoch < self.epoch => {
+                    discard(link, outdated).await?
                 }
                 Some(_) => return Err(Failure::transient("a sink needs every table sent again")),
             }

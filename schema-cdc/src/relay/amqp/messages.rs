@@ -5,8 +5,8 @@ use std::sync::Arc;
 use schema_core::Cell;
 use schema_core::changes::Change;
 
-use crate::relay::Frame;
 use crate::relay::wire::{MAX_GROWTH, name_bytes};
+use crate::relay::{Frame, Serial};
 
 /// About the memory that one message's changes take. A delivery is several, confirmed together.
 const MESSAGE_BYTES: usize = 1 << 20;
@@ -14,24 +14,26 @@ const MESSAGE_BYTES: usize = 1 << 20;
 const KEY_CELL_BYTES: usize = 200;
 
 /// The frame as messages of at most `limit` bytes, unless a description of tables alone is larger.
-pub(super) fn encode(frame: Frame, limit: usize) -> Vec<Vec<u8>> {
+/// `next` is the serial of the first, and is moved on past the last.
+pub(super) fn encode(frame: Frame, limit: usize, next: &mut Serial) -> Vec<Vec<u8>> {
     // A decoder counts a table's names for each of its changes.
     let runs = frame.changes.chunk_by(|a, b| Arc::ptr_eq(&a.layout, &b.layout));
     let most_changes = MAX_GROWTH / 2 / runs.map(|run| name_bytes(&run[0].layout)).max().unwrap_or(1);
     let bytes = MESSAGE_BYTES.min(limit).min(most_changes.saturating_mul(size_of::<Change>()));
     let mut messages = Vec::new();
-    frame.split(bytes).into_iter().for_each(|part| fit(part, limit, &mut messages));
+    frame.split(bytes).into_iter().for_each(|part| fit(part, limit, next, &mut messages));
     messages
 }
 
-fn fit(mut frame: Frame, limit: usize, messages: &mut Vec<Vec<u8>>) {
+fn fit(mut frame: Frame, limit: usize, next: &mut Serial, messages: &mut Vec<Vec<u8>>) {
+    frame.serial = Some(next.clone());
     let mut bytes = frame.encode();
     // A row gives nothing up until it is alone in its message.
     let count = frame.changes.len();
     if bytes.len() > limit && count + usize::from(frame.tables.is_some()) > 1 {
         let first = frame.changes.drain(..count.div_ceil(2)).collect();
-        fit(Frame { changes: first, ..frame.empty_like() }, limit, messages);
-        return fit(frame, limit, messages);
+        fit(Frame { changes: first, ..frame.empty_like() }, limit, next, messages);
+        return fit(frame, limit, next, messages);
     }
     for shrink in [drop_before, report_by_key, report_by_start_of_key] {
         if bytes.len() > limit {
@@ -40,6 +42,7 @@ fn fit(mut frame: Frame, limit: usize, messages: &mut Vec<Vec<u8>>) {
         }
     }
     messages.push(bytes);
+    next.covers = next.covers.end..next.covers.end + 1;
 }
 
 /// A sink needs no before image, but for the key of a delete.

@@ -5,6 +5,7 @@
 
 mod broker;
 mod consumer;
+mod gaps;
 mod link;
 mod marks;
 mod messages;

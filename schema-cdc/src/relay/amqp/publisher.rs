@@ -145,10 +145,17 @@ impl Destination for Publisher {
     }
 
     fn deliver(&mut self, _: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
-        let messages = frame.map(|frame| messages::encode(frame, self.max_message)).unwrap_or_default();
+        let limit = self.max_message;
         let (Session { link, marks, .. }, runtime) = self.connect()?;
-        runtime.block_on(marks.as_mut().ok_or_else(|| link.lost())?.write(link, mark))?;
-        if messages.is_empty() { Ok(()) } else { self.publish(&messages, BasicProperties::default()) }
+        let marks = marks.as_mut().ok_or_else(|| link.lost())?;
+        let mut next = marks.next_serial(mark.epoch);
+        let messages = frame.map(|frame| messages::encode(frame, limit, &mut next)).unwrap_or_default();
+        runtime.block_on(marks.write(link, mark, &next))?;
+        if !messages.is_empty() {
+            self.publish(&messages, BasicProperties::default())?;
+            self.session.iter_mut().flat_map(|session| &mut session.marks).for_each(Marks::confirm);
+        }
+        Ok(())
     }
 
     fn idle(&mut self, _: &str) -> Outcome {

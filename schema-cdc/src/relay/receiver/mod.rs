@@ -80,17 +80,20 @@ impl Receiver {
 
     /// Applies a frame. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
-        let heard = nodes::hear(self.sink.records(), &frame)?;
         let mut pending = Pending::default();
         self.apply(&mut frame, None, &mut pending)?;
         self.settle(pending)?;
-        let Some(mut node) = heard else { return Ok(()) };
-        node.schema_version = self.version_of(&node);
-        nodes::save(self.sink.records(), &node)
-    }
-
-    fn version_of(&self, node: &nodes::Node) -> Option<u32> {
-        self.versions.as_ref()?.current().version_of(&node.tables)
+        if frame.progress.is_none() && frame.serial.is_none() {
+            return Ok(());
+        }
+        let versions = self.versions.as_ref().map(Watched::current);
+        let hear = |node: &mut nodes::Node| {
+            if node.hear(&frame) {
+                node.schema_version =
+                    versions.as_ref().and_then(|versions| versions.version_of(&node.tables));
+            }
+        };
+        nodes::update(self.sink.records(), &frame.node, hear).map(drop)
     }
 
     /// Applies all but the floors, and returns the ids of the letters that it wrote. `from` is the frame's letter.

@@ -111,11 +111,10 @@ impl Receiver {
                 }
             }
         }
-        let mut node = nodes::get(self.sink.records(), name)?;
-        let version = self.version_of(&node);
-        if std::mem::replace(&mut node.schema_version, version) != version {
-            nodes::save(self.sink.records(), &node)?;
-        }
+        let versions = self.versions.as_ref().map(Watched::current);
+        nodes::update(self.sink.records(), name, |node| {
+            node.schema_version = versions.as_ref().and_then(|versions| versions.version_of(&node.tables));
+        })?;
         self.sink.commit()
     }
 

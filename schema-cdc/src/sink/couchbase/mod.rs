@@ -160,6 +160,24 @@ impl Records for CouchbaseSink {
         self.run(async |client| client.set(&id::record(key), text.map(document::record).as_deref()).await)
     }
 
+    fn update(
+        &mut self,
+        key: &str,
+        change: &mut dyn FnMut(Option<String>) -> Outcome<Option<String>>,
+    ) -> Outcome {
+        let id = id::record(key);
+        self.run(async |client| {
+            loop {
+                let seen = client.get(&id).await?;
+                let text = seen.as_ref().map(|seen| document::record_text(&id, &seen.body)).transpose()?;
+                let Some(text) = change(text)? else { return Ok(()) };
+                if client.swap(&id, seen.as_ref(), &document::record(&text)).await? {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
     fn keys(&mut self, prefix: &str) -> Outcome<Vec<String>> {
         let prefix = id::record(prefix);
         let ids = self.run(async |client| {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use schema_cdc::capture::{self, Capture, Selection};
 use schema_cdc::relay::letters::{self, Kind};
-use schema_cdc::relay::{Agent, Control, Floor, Frame, Progress, Question, Receiver, nodes};
+use schema_cdc::relay::{Agent, Control, Floor, Frame, Progress, Question, Receiver, Serial, nodes};
 use schema_cdc::sink::SqliteSink;
 use schema_core::backend::Engine;
 use schema_core::changes::{Anchor, Change, Column, Event, Layout, Op};
@@ -142,6 +142,7 @@ fn frame() -> Frame {
             as_of_ms: 999,
         }),
         question: Some(Question { id: 1, table: Some("t".into()), seed: 6 }),
+        serial: Some(Serial { covers: 2..5, confirmed: 2 }),
     }
 }
 

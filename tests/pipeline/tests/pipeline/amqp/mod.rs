@@ -4,6 +4,7 @@ mod client;
 mod faults;
 mod fleet;
 mod flow;
+mod gaps;
 mod healing;
 mod letters;
 mod permissions;

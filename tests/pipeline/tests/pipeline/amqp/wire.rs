@@ -109,6 +109,10 @@ fn any_frame(random: &mut Rng) -> Frame {
             table: table(random),
             seed: random.u64(..),
         }),
+        serial: random.bool().then(|| schema_cdc::relay::Serial {
+            covers: random.u64(..)..random.u64(..),
+            confirmed: random.u64(..),
+        }),
     }
 }
 

@@ -150,3 +150,21 @@ fn a_lease_is_renewed_without_calls_and_a_holder_that_lost_it_is_told() {
     cluster.server.set_outage(false);
     surely(&mut *second, |sink| sink.records().claim("n"));
 }
+
+#[test]
+fn an_update_of_a_record_sees_a_write_that_came_between() {
+    let cluster = Cluster::start();
+    let (mut sink, mut other) = (cluster.open(""), cluster.open(""));
+    // The first gets in the way of an insert, and the second in that of a replacement.
+    let mut intrusions = ["first", "second"].into_iter();
+    let mut change = |text: Option<String>| {
+        if let Some(intrusion) = intrusions.next() {
+            std::thread::scope(|scope| {
+                scope.spawn(|| other.records().set("key", Some(intrusion)).unwrap());
+            });
+        }
+        Ok(Some(text.unwrap_or_default() + ", changed"))
+    };
+    sink.records().update("key", &mut change).unwrap();
+    assert_eq!(other.records().get("key").unwrap().unwrap(), "second, changed");
+}
