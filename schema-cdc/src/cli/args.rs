@@ -161,8 +161,8 @@ pub struct Agent {
     /// How often an idle node says that it is alive
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = interval)]
     pub heartbeat: Duration,
-    /// How often to compare the tables with the sink and repair them; 0 for never
-    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = time)]
+    /// How often to compare the tables with the sink and repair them; 0 for never. After --once, run `verify`
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = time, conflicts_with = "once")]
     pub audit: Duration,
 }
 

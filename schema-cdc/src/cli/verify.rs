@@ -18,7 +18,7 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
     relay::check_node(&args.node)?;
     let (mut log, mut witness) =
         (super::relay::source(&args.db, &against, !args.repair)?, against.witness()?);
-    let tables: Vec<_> = log.tables()?.iter().map(|layout| layout.table.clone()).collect();
+    let tables = relay::tables_to_verify(&mut log, &mut *witness, &args.node, args.timeout)?;
     let mut findings = compare(&mut log, &mut *witness, args, &tables)?;
     let repaired = if args.repair { wrong(&findings) } else { Vec::new() };
     if !repaired.is_empty() {

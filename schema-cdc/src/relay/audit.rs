@@ -4,10 +4,12 @@
 //! still, so a bucket counts only if the log shows no change to it since the older of the two readings.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use schema_core::Cell;
-use schema_core::changes::{Anchor, Change, Entry, Log, Resume, hash_cells};
+use schema_core::changes::{Anchor, Change, Entry, Layout, Log, Resume, hash_cells};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::control::TICK;
 use super::{Answer, Question, Witness};
@@ -20,21 +22,33 @@ const CHUNK_ROWS: usize = 2048;
 pub(super) struct Checksums {
     seed: u64,
     sums: Vec<u64>,
+    /// The last row's layout, and the hash of its names.
+    names: Option<(Arc<Layout>, u64)>,
 }
 
 /// A row's share of its bucket's checksum.
 pub(super) fn row_hash(change: &Change) -> u64 {
-    hash_cells(change.row())
+    hash_cells(change.row()).wrapping_add(hash_names(&change.layout))
+}
+
+/// Equal values under other names are another row.
+fn hash_names(layout: &Layout) -> u64 {
+    layout.columns.iter().fold(0, |hash, column| xxh3_64_with_seed(column.name.as_bytes(), hash))
+}
+
+/// The source's tables, and those that only the sink has, by name.
+pub(super) fn all_tables(log: &mut impl Log, in_sink: Vec<String>) -> Outcome<BTreeSet<String>> {
+    Ok(log.tables()?.iter().map(|layout| layout.table.clone()).chain(in_sink).collect())
 }
 
 impl Checksums {
     pub(super) fn new(seed: u64) -> Self {
-        Self { seed, sums: vec![0; BUCKETS] }
+        Self { seed, sums: vec![0; BUCKETS], names: None }
     }
 
     #[allow(clippy::cast_possible_truncation, reason = "only the low bits are wanted")]
     fn bucket(&self, change: &Change) -> usize {
-        xxhash_rust::xxh3::xxh3_64_with_seed(&row_key(change), self.seed) as usize % BUCKETS
+        xxh3_64_with_seed(&row_key(change), self.seed) as usize % BUCKETS
     }
 
     pub(super) fn add(&mut self, change: &Change, offset: u64) {
@@ -44,7 +58,11 @@ impl Checksums {
     /// Adds a row, and returns its bucket.
     fn place(&mut self, change: &Change, offset: u64) -> usize {
         let bucket = self.bucket(change);
-        self.sums[bucket] = self.sums[bucket].wrapping_add(row_hash(change)).wrapping_add(offset);
+        self.names.take_if(|(layout, _)| !Arc::ptr_eq(layout, &change.layout));
+        let (_, names) =
+            self.names.get_or_insert_with(|| (change.layout.clone(), hash_names(&change.layout)));
+        let hash = hash_cells(change.row()).wrapping_add(*names);
+        self.sums[bucket] = self.sums[bucket].wrapping_add(hash).wrapping_add(offset);
         bucket
     }
 
@@ -73,6 +91,8 @@ pub(super) struct Round {
     suspects: BTreeSet<usize>,
     keys: Vec<String>,
     pub rows: u64,
+    /// The sink's last record, as its answer had it.
+    pub reached: Option<Anchor>,
 }
 
 /// What a [`Round`] found.
@@ -88,6 +108,7 @@ pub(super) enum Verdict {
 }
 
 impl Round {
+    /// `reached` is the sink's last record when it was last asked. Nothing before that is read from the log.
     pub(super) fn begin(
         log: &mut impl Log,
         witness: &mut dyn Witness,
@@ -95,15 +116,22 @@ impl Round {
         table: &str,
         seed: u64,
         suspects: BTreeSet<usize>,
+        reached: Option<Anchor>,
     ) -> Outcome<Self> {
-        let (oldest, id) = (log.oldest()?, fastrand::u64(1..));
+        let id = fastrand::u64(1..);
+        let start = match reached {
+            Some(reached) if log.holds(reached)? => reached,
+            // It was pruned, so the sink has moved on since, or soon will.
+            Some(reached) if reached.position < log.oldest()?.position => log.oldest()?,
+            _ => log.head()?,
+        };
         let mut round = Self {
             id,
             table: table.to_owned(),
             checksums: Checksums::new(seed),
             touched: vec![0; BUCKETS],
             sizes: vec![0; BUCKETS],
-            followed: Some((oldest.position, oldest)),
+            followed: Some((start.position, start)),
             began_at: log.head()?.position,
             resume: None,
             is_read: false,
@@ -111,6 +139,7 @@ impl Round {
             suspects,
             keys: Vec::new(),
             rows: 0,
+            reached: None,
         };
         round.follow(log)?;
         witness.ask(node, Question { id, table: Some(table.to_owned()), seed }).map(|()| round)
@@ -118,6 +147,7 @@ impl Round {
 
     pub(super) fn hear(&mut self, answer: Answer) {
         if answer.id == self.id {
+            self.reached = answer.reached();
             self.answer = Some(answer);
         }
     }
@@ -211,29 +241,56 @@ pub(super) struct SelfAudit {
     due: Instant,
     tables: VecDeque<String>,
     seed: u64,
+    /// The id of the question that opens an audit, and then its answer.
+    survey: Option<(u64, Option<Answer>)>,
     round: Option<Round>,
+    /// The sink's last record, when it last answered.
+    reached: Option<Anchor>,
+    /// Since when nothing but an answer has been missing.
+    waiting: Option<Instant>,
+    /// How many answers in a row did not come.
+    losses: u32,
+    /// The last reason that was logged for not comparing.
+    refusal: Option<String>,
     /// What differed in the first table's last round.
     suspects: BTreeSet<usize>,
 }
 
 /// The pause after each chunk.
 const PACE: Duration = Duration::from_millis(50);
+/// The first wait for an answer is the audit's interval, within these bounds.
+const SHORTEST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 impl SelfAudit {
     /// The first audit comes at a random time, so that a fleet's are spread out and frequent restarts skip none.
     pub(super) fn every(interval: Option<Duration>) -> Self {
         let due = Instant::now() + interval.unwrap_or_default().mul_f64(fastrand::f64());
-        Self { interval, due, tables: VecDeque::new(), seed: 0, round: None, suspects: BTreeSet::new() }
+        Self {
+            interval,
+            due,
+            tables: VecDeque::new(),
+            seed: 0,
+            survey: None,
+            round: None,
+            reached: None,
+            waiting: None,
+            losses: 0,
+            refusal: None,
+            suspects: BTreeSet::new(),
+        }
     }
 
     /// Drops the round under way, whose answer may never come.
     pub(super) fn interrupt(&mut self) {
-        (self.round, self.suspects) = (None, BTreeSet::new());
+        (self.survey, self.round, self.waiting, self.suspects) = (None, None, None, BTreeSet::new());
     }
 
     pub(super) fn hear(&mut self, answer: Answer) {
         if let Some(round) = &mut self.round {
             round.hear(answer);
+        } else if let Some((_, heard)) = self.survey.as_mut().filter(|(id, _)| *id == answer.id) {
+            *heard = Some(answer);
         }
     }
 
@@ -246,6 +303,53 @@ impl SelfAudit {
         if self.tables.is_empty() || self.round.as_ref().is_some_and(Round::is_waiting) { TICK } else { PACE }
     }
 
+    /// Drops a question whose answer is overdue, so that it is asked again. Each wait is twice the last, since
+    /// the sink may only be slow.
+    fn give_up_if_overdue(&mut self, interval: Duration) {
+        if !(matches!(self.survey, Some((_, None))) || self.round.as_ref().is_some_and(Round::is_waiting)) {
+            self.waiting = None;
+            return;
+        }
+        let patience = interval.clamp(SHORTEST_WAIT, LONGEST_WAIT) * (1 << self.losses.min(8));
+        if self.waiting.get_or_insert_with(Instant::now).elapsed() >= patience {
+            log::warn!("no consumer answered the audit in {}s; asking again", patience.as_secs());
+            (self.survey, self.round, self.waiting, self.losses) = (None, None, None, self.losses + 1);
+        }
+    }
+
+    fn report_refusal(&mut self, reason: String) {
+        if self.refusal.as_ref() != Some(&reason) {
+            log::warn!("the audit cannot compare with the sink: {reason}");
+            self.refusal = Some(reason);
+        }
+    }
+
+    /// Opens an audit: asks the sink how far it is and which tables it has, then takes in the answer.
+    fn list_tables(
+        &mut self,
+        log: &mut impl Log,
+        witness: &mut dyn Witness,
+        node: &str,
+        interval: Duration,
+    ) -> Outcome {
+        if let Some((_, Some(answer))) = self.survey.take_if(|(_, answer)| answer.is_some()) {
+            (self.reached, self.losses) = (answer.reached(), 0);
+            self.tables = all_tables(log, answer.tables)?.into_iter().collect();
+            if let Err(reason) = answer.checksums {
+                self.report_refusal(reason);
+            }
+            if self.tables.is_empty() {
+                self.due = Instant::now() + interval;
+            }
+        } else if self.survey.is_none() {
+            let id = fastrand::u64(1..);
+            self.seed = fastrand::u64(1..);
+            witness.ask(node, Question { id, table: None, seed: self.seed })?;
+            self.survey = Some((id, None));
+        }
+        Ok(())
+    }
+
     /// Does a little, if it is time. Returns a table that differed twice running.
     pub(super) fn step(
         &mut self,
@@ -254,25 +358,27 @@ impl SelfAudit {
         node: &str,
     ) -> Outcome<Option<String>> {
         let Some(interval) = self.interval.filter(|_| Instant::now() >= self.due) else { return Ok(None) };
-        if self.tables.is_empty() {
-            self.tables = log.tables()?.iter().map(|layout| layout.table.clone()).collect();
-            self.seed = fastrand::u64(..);
-        }
         self.due = Instant::now() + PACE;
-        let verdict = match (&mut self.round, self.tables.front()) {
-            (Some(round), _) => round.step(log)?,
-            (None, Some(table)) => {
-                self.round = Some(Round::begin(log, witness, node, table, self.seed, BTreeSet::new())?);
-                None
-            }
-            (None, None) => Some(Verdict::Spoiled),
+        self.give_up_if_overdue(interval);
+        let Some(table) = self.tables.front() else {
+            return self.list_tables(log, witness, node, interval).map(|()| None);
         };
-        let Some(verdict) = verdict else { return Ok(None) };
-        self.round = None;
+        let Some(round) = &mut self.round else {
+            self.round =
+                Some(Round::begin(log, witness, node, table, self.seed, BTreeSet::new(), self.reached)?);
+            return Ok(None);
+        };
+        let Some(verdict) = round.step(log)? else { return Ok(None) };
+        self.reached = round.reached;
+        (self.round, self.losses) = (None, 0);
         let differing = match verdict {
             Verdict::Compared { differing, .. } => differing,
             Verdict::Unrelated => (0..BUCKETS).collect(),
-            Verdict::Spoiled | Verdict::Refused(_) => BTreeSet::new(),
+            Verdict::Spoiled => BTreeSet::new(),
+            Verdict::Refused(reason) => {
+                self.report_refusal(reason);
+                BTreeSet::new()
+            }
         };
         // With several consumers, a frame may still be on its way in, so one difference proves nothing.
         if !differing.is_empty() && self.suspects.is_empty() {

@@ -59,7 +59,7 @@ pub struct Question {
     pub id: u64,
     /// The table, if checksums are wanted.
     pub table: Option<String>,
-    /// Decides which rows share a checksum.
+    /// Decides which rows share a checksum. With no table, any but 0 asks for the node's tables.
     pub seed: u64,
 }
 
@@ -74,4 +74,13 @@ pub struct Answer {
     pub progress: Option<Progress>,
     /// Each checksum that is not 0, with its number; or why the sink cannot tell.
     pub checksums: Result<Vec<(u16, u64)>, String>,
+    /// The tables in which the node may have rows, if they were asked for.
+    pub tables: Vec<String>,
+}
+
+impl Answer {
+    /// The last of the node's records that the sink has.
+    pub(super) fn reached(&self) -> Option<Anchor> {
+        self.progress.map(|progress| progress.anchor)
+    }
 }

@@ -31,4 +31,4 @@ pub use endpoint::Endpoint;
 pub use frame::{Floor, Frame, Progress, check_node};
 pub use receiver::Receiver;
 pub use serial::Serial;
-pub use verify::{Finding, Patience, verify};
+pub use verify::{Finding, Patience, tables_to_verify, verify};

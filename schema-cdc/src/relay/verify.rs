@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use schema_core::changes::Log;
 use serde::Serialize;
 
-use super::Witness;
-use super::audit::{BUCKETS, Round, Verdict};
+use super::audit::{BUCKETS, Round, Verdict, all_tables};
+use super::{Answer, Question, Witness};
 use crate::{Failure, Outcome};
 
 /// How one table compares.
@@ -45,6 +45,35 @@ pub struct Patience {
 const LIVE_ROUNDS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(200);
 
+/// The tables to [`verify`]: those that are captured, and those that only the sink has of `node`.
+pub fn tables_to_verify(
+    log: &mut impl Log,
+    witness: &mut dyn Witness,
+    node: &str,
+    timeout: Duration,
+) -> Outcome<Vec<String>> {
+    let answer = survey(witness, node, true, timeout)?;
+    answer.checksums.map_err(Failure::Fatal)?;
+    Ok(all_tables(log, answer.tables)?.into_iter().collect())
+}
+
+/// Asks how far the sink is, and waits for the answer.
+fn survey(witness: &mut dyn Witness, node: &str, with_tables: bool, timeout: Duration) -> Outcome<Answer> {
+    let (id, asked) = (fastrand::u64(1..), Instant::now());
+    witness.ask(node, Question { id, table: None, seed: with_tables.into() })?;
+    loop {
+        match witness.answer(PAUSE)? {
+            Some(answer) if answer.id == id => return Ok(answer),
+            _ if asked.elapsed() > timeout => return Err(no_answer()),
+            _ => {}
+        }
+    }
+}
+
+fn no_answer() -> Failure {
+    Failure::transient("no consumer answered; start one, or wait longer with `--timeout`")
+}
+
 /// Compares a table with what the sink has of it from `node`, in bounded memory and while both are in use.
 ///
 /// `progress` is told the number of rows read so far.
@@ -58,8 +87,9 @@ pub fn verify(
 ) -> Outcome<Finding> {
     let (seed, mut suspects, mut unproven) = (fastrand::u64(..), BTreeSet::new(), None::<BTreeSet<usize>>);
     let (mut live_rounds, mut moved) = (0, None::<(u64, Instant)>);
+    let mut reached = survey(witness, node, false, patience.answer)?.reached();
     loop {
-        let mut round = Round::begin(log, witness, node, table, seed, suspects.clone())?;
+        let mut round = Round::begin(log, witness, node, table, seed, suspects.clone(), reached)?;
         let position = match finish(&mut round, log, witness, patience.answer, &mut progress)? {
             Verdict::Refused(reason) => return Err(Failure::Fatal(reason)),
             Verdict::Unrelated | Verdict::Spoiled => 0,
@@ -84,6 +114,7 @@ pub fn verify(
                 position
             }
         };
+        reached = round.reached;
         match moved {
             Some((last, since)) if last == position && since.elapsed() >= patience.standstill => {
                 return Ok(Finding::Behind);
@@ -119,9 +150,7 @@ fn finish(
         if !round.is_waiting() {
             read_at = Instant::now();
         } else if read_at.elapsed() > patience {
-            return Err(Failure::transient(
-                "no consumer answered; start one, or wait longer with `--timeout`",
-            ));
+            return Err(no_answer());
         }
         let verdict = round.step(log)?;
         progress(round.rows);

@@ -40,6 +40,7 @@ pub struct Row {
     /// The schema version that the node sent it in, if versions are in use.
     pub version: Option<u32>,
     /// The checksum of the row as the node has it, less that of this one. It is 0 unless the row was lifted.
+    /// A sink adds 1 on reading back a row that was altered in a way that `change` cannot show.
     pub checksum_offset: u64,
 }
 
@@ -141,6 +142,14 @@ pub trait Sink: Send {
     fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
         let _ = (node, table, cursor);
         Err(Failure::Unsupported("this kind of sink cannot be read back".into()))
+    }
+
+    /// The tables in which a node may have live rows.
+    ///
+    /// Without this, rows of a table that the node no longer captures go unnoticed.
+    fn tables(&mut self, node: &str) -> Outcome<Vec<String>> {
+        let _ = node;
+        Ok(Vec::new())
     }
 }
 

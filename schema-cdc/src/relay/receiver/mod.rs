@@ -238,7 +238,14 @@ impl Receiver {
             epoch: known.epoch,
             progress: known.progress,
             checksums: Ok(Vec::new()),
+            tables: Vec::new(),
         };
+        if question.table.is_none() && question.seed != 0 {
+            match self.sink.tables(node) {
+                Err(Failure::Fatal(reason)) => answer.checksums = Err(reason),
+                tables => answer.tables = tables?,
+            }
+        }
         let Some(table) = &question.table else { return Ok(answer) };
         let (mut checksums, mut cursor) = (Checksums::new(question.seed), Vec::new());
         let rules = self.stored_rules()?.unwrap_or_default();

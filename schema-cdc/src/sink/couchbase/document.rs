@@ -77,6 +77,15 @@ pub(super) fn moved_up(stored: &Stored, to: Position) -> Option<Vec<u8>> {
     (position(stored) < to).then(|| to_json(&fields).into_bytes())
 }
 
+/// The table that a row's document names.
+pub(super) fn table(stored: &Stored) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Head {
+        table: String,
+    }
+    serde_json::from_slice(&stored.body).ok().map(|Head { table }| table)
+}
+
 /// A row's document as it is read back. One that was spoiled by hand has only defaults.
 #[derive(Default, Deserialize)]
 pub(super) struct Read {
@@ -105,12 +114,13 @@ impl Read {
                 let cells = layout.columns.iter().map(|column| parse_cell(data.get(&column.name)?));
                 Some((layout.clone(), cells.collect::<Option<_>>()?))
             });
-        let (layout, cells) = decoded.unwrap_or_else(|| {
+        let (layout, cells): (_, Vec<_>) = decoded.unwrap_or_else(|| {
             (
                 Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() }),
                 Vec::new(),
             )
         });
+        let has_others = self.data.as_ref().is_some_and(|data| data.len() > cells.len());
         let rowid = match self.rowid.as_ref().and_then(parse_cell) {
             Some(Cell::Integer(rowid)) => Some(rowid),
             _ => None,
@@ -122,7 +132,8 @@ impl Read {
             checksum_offset: self
                 .checksum_offset
                 .and_then(|hex| u64::from_str_radix(&hex, 16).ok())
-                .unwrap_or(0),
+                .unwrap_or(0)
+                .wrapping_add(has_others.into()),
         }
     }
 }
@@ -185,4 +196,24 @@ pub(super) fn record_text(id: &str, body: &[u8]) -> Outcome<String> {
     record.and_then(|record| record.json.map(|json| json.get().to_owned()).or(record.text)).ok_or_else(|| {
         Failure::fatal(format_args!("the document `{id}` is not one of the relay's; remove it"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use schema_core::Affinity;
+    use schema_core::changes::Column;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_column_added_by_hand_changes_the_checksum() {
+        let columns = vec![Column { name: "id".into(), affinity: Affinity::Integer }];
+        let layout = Arc::new(Layout { table: "t".into(), version: 0, columns, key: vec![0] });
+        let offset = |data: Value| {
+            let read = Read { kind: LIVE.into(), data: data.as_object().cloned(), ..Read::default() };
+            read.into_row("t", Some(&layout)).checksum_offset
+        };
+        assert_eq!([json!({ "id": 1 }), json!({ "id": 1, "more": 2 })].map(offset), [0, 1]);
+    }
 }

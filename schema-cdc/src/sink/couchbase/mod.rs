@@ -146,6 +146,10 @@ impl Sink for CouchbaseSink {
         *cursor = last.into_bytes();
         Ok(rows)
     }
+
+    fn tables(&mut self, node: &str) -> Outcome<Vec<String>> {
+        self.run(async |client| rows::tables(client, node).await)
+    }
 }
 
 impl Records for CouchbaseSink {

@@ -206,6 +206,18 @@ pub(super) async fn read_back(
     }
 }
 
+/// The tables in which a node has documents. The first of each names it, and the rest are skipped.
+pub(super) async fn tables(client: &Client, node: &str) -> Outcome<Vec<String>> {
+    let (prefix, mut after, mut tables) = (id::rows(node, None), String::new(), Vec::new());
+    while let Some(first) = client.ids(&prefix, &after).await?.ids.into_iter().next() {
+        let table = client.get(&first).await?.as_ref().and_then(document::table);
+        let table = table.filter(|table| first.starts_with(&id::rows(node, Some(table))));
+        after = table.as_ref().map_or(first, |table| id::above(&id::rows(node, Some(table))));
+        tables.extend(table);
+    }
+    Ok(tables)
+}
+
 async fn layout(client: &Client, hash: &str) -> Outcome<Option<Arc<Layout>>> {
     if hash.len() != id::hash(&[]).len() {
         return Ok(None);

@@ -162,6 +162,32 @@ fn drop_rowid(connection: &Connection, table: &str, columns: &[String]) -> Outco
     Ok(attached.iter().try_for_each(|sql| connection.script(sql))?)
 }
 
+/// The columns of a table's layouts, but for the layout `except`. Those that an operator added are in none, and
+/// are left alone.
+pub(super) fn brought(connection: &Connection, table: &str, except: i64) -> Outcome<Vec<String>> {
+    let select = "SELECT DISTINCT value ->> 'name' FROM _sink_layouts, json_each(layout, '$.columns') WHERE tbl = ? COLLATE NOCASE AND _sink_layouts.id <> ?";
+    Ok(connection.all(select, (table, except), |row| row.get(0))?)
+}
+
+/// The tables in which a node has rows.
+pub(super) fn of_node(connection: &Connection, node: &str) -> Outcome<Vec<String>> {
+    let mut found = Vec::new();
+    for table in connection.all::<String>("SELECT DISTINCT tbl FROM _sink_layouts", [], |row| row.get(0))? {
+        // SQLite's names ignore case, so two source tables may share this one.
+        let has_row = format!(
+            "SELECT 1 FROM {} WHERE _node = ? AND coalesce(_cdc_layout, 0) NOT IN \
+             (SELECT id FROM _sink_layouts WHERE tbl <> ?) LIMIT 1",
+            quote(&table)
+        );
+        if columns(connection, &table)?.iter().any(|name| name == "_cdc_key")
+            && connection.first::<bool>(&has_row, (node, &table))?.is_some()
+        {
+            found.push(table);
+        }
+    }
+    Ok(found)
+}
+
 fn target(connection: &Connection, layout: &Layout) -> Outcome<Target> {
     let text = to_json(layout);
     let id = match connection.first("SELECT id FROM _sink_layouts WHERE layout = ?", [&text])? {
@@ -170,9 +196,7 @@ fn target(connection: &Connection, layout: &Layout) -> Outcome<Target> {
             .run("INSERT INTO _sink_layouts (tbl, layout) VALUES (?, ?)", [&layout.table, &text])
             .map(|_| connection.last_insert_rowid())?,
     };
-    // Columns that an operator added are in no layout, and are left alone.
-    let brought = "SELECT DISTINCT value ->> 'name' FROM _sink_layouts, json_each(layout, '$.columns') WHERE tbl = ? COLLATE NOCASE AND _sink_layouts.id <> ?";
-    let mut others: Vec<String> = connection.all(brought, (&layout.table, id), |row| row.get(0))?;
+    let mut others = brought(connection, &layout.table, id)?;
     if !others.is_empty() {
         let present = columns(connection, &layout.table)?;
         let is_other =

@@ -134,6 +134,10 @@ impl Subject {
         }
         let (mut sink, node) = (self.open(), self.name(&"é".repeat(40)));
         apply(&mut *sink, &node, &rows);
+        let mut tables = surely(&mut *sink, |sink| sink.tables(&node));
+        tables.sort();
+        assert_eq!(tables, ["t", "t%2F", "t/'a'", &long]);
+        assert_eq!(surely(&mut *sink, |sink| sink.tables(&self.name("é"))), [""; 0]);
         for layout in [single, pair, keyless, long_name] {
             let wanted = rows.iter().filter(|row| row.change.layout == layout).cloned().collect();
             assert_eq!(stored(&mut *sink, &node, &layout.table), by_key(wanted));

@@ -1,5 +1,6 @@
 //! The binary with no broker: `app.db`, as the node `edge`, into `central.db`.
 
+mod auditing;
 mod bad_input;
 mod chinook;
 mod commands;

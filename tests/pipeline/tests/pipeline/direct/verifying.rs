@@ -50,6 +50,49 @@ fn every_edit_by_hand_is_found_and_repaired() {
 }
 
 #[test]
+fn a_column_that_a_row_should_not_have_or_lacks_is_found_and_repaired() {
+    let site = mirrored(&format!("{NOTES}; ALTER TABLE notes ADD COLUMN unset"));
+    site.sql(
+        "other.db",
+        "CREATE TABLE notes (id INTEGER PRIMARY KEY, theirs); INSERT INTO notes VALUES (1, 1)",
+    );
+    site.ok(&["enable", "other.db"]);
+    site.ok(&words("agent other.db --node other --to sqlite:central.db --once"));
+    site.sql("central.db", "ALTER TABLE notes ADD COLUMN operators DEFAULT 'kept'");
+    site.ok(&words(VERIFY));
+    for edit in ["UPDATE notes SET theirs = 1 WHERE id = 2", "ALTER TABLE notes DROP COLUMN unset"] {
+        site.sql("central.db", edit);
+        assert_eq!(finding(&site, "notes")["result"], "different", "{edit}");
+        site.ok(&words(&format!("{VERIFY} --repair")));
+        assert_eq!(number(&site, "central.db", "SELECT count(theirs) + count(unset) FROM notes"), 1);
+    }
+}
+
+#[test]
+fn rows_of_a_table_that_is_no_longer_captured_are_found_and_erased() {
+    let site = mirrored(&format!("{NOTES}; CREATE TABLE gone AS SELECT 1 AS v"));
+    back_up(&site, "central.db", "backup.db");
+    site.sql("app.db", "DROP TABLE gone");
+    drain(&site);
+    assert_eq!(finding(&site, "gone"), Value::Null);
+    let bring_back = || {
+        let backup = site.path("backup.db");
+        site.sql(
+            "central.db",
+            &format!("ATTACH '{}' AS old; INSERT INTO main.gone SELECT * FROM old.gone", backup.display()),
+        );
+    };
+    let is_erased = || ensure(number(&site, "central.db", "SELECT count(*) FROM gone") == 0, "it has rows");
+    bring_back();
+    assert_eq!(finding(&site, "gone")["result"], "different");
+    site.ok(&words(&format!("{VERIFY} --repair")));
+    assert_eq!(is_erased(), Ok(()));
+    bring_back();
+    let _agent = site.spawn(&words(&format!("{AGENT} --audit 100ms")));
+    eventually(is_erased);
+}
+
+#[test]
 fn a_sink_that_is_behind_or_lacks_the_node_fails() {
     let site = mirrored(NOTES);
     assert_has(&site.fails(&words(&VERIFY.replace("edge", "egde"))), "check `--node`");

@@ -114,3 +114,18 @@ fn a_lifted_sink_refuses_writers_without_the_versions() {
     fleet.send("n");
     fleet.assert_rows("b", "'later'");
 }
+
+#[test]
+fn a_renamed_column_differs_while_its_rows_wait() {
+    let fleet = Fleet::new();
+    fleet.version(1, "b");
+    fleet.node_with("n", "b");
+    fleet.send("n");
+    fleet.migrate("n", "ALTER TABLE t RENAME COLUMN b TO c");
+    fleet.send_some("n");
+    fleet.assert_different("n");
+    fleet.version(2, "c<b");
+    fleet.send("n");
+    fleet.assert_rows("c", "'B'");
+    fleet.assert_verified("n");
+}

@@ -1,0 +1,116 @@
+//! What a comparison does with lost answers, a sink that cannot be read, and a long log.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use schema_cdc::Outcome;
+use schema_cdc::capture::Capture;
+use schema_cdc::relay::{
+    Agent, Answer, Control, Destination, Endpoint, Finding, Frame, Greeting, Mark, Patience, Question,
+    Witness, verify,
+};
+use schema_core::Result;
+use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume};
+
+use super::*;
+
+/// Loses the audit's first question about all tables, and its first about one.
+struct Lossy(Box<dyn Destination>, [bool; 2]);
+
+impl Witness for Lossy {
+    fn ask(&mut self, node: &str, question: Question) -> Outcome {
+        let is_lost = question.id != 0 && std::mem::take(&mut self.1[usize::from(question.table.is_some())]);
+        if is_lost { Ok(()) } else { self.0.ask(node, question) }
+    }
+
+    fn answer(&mut self, timeout: Duration) -> Outcome<Option<Answer>> {
+        self.0.answer(timeout)
+    }
+}
+
+impl Destination for Lossy {
+    fn claim(&mut self, node: &str) -> Outcome<Greeting> {
+        self.0.claim(node)
+    }
+
+    fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
+        self.0.deliver(node, mark, frame)
+    }
+
+    fn idle(&mut self, node: &str) -> Outcome {
+        self.0.idle(node)
+    }
+
+    fn set_aside(&mut self, node: &str) -> Outcome<usize> {
+        self.0.set_aside(node)
+    }
+}
+
+#[test]
+fn the_audit_asks_again_when_an_answer_is_lost() {
+    let site = mirrored(NOTES);
+    site.sql("central.db", "DELETE FROM notes WHERE id = 1");
+    let central = Lossy(Endpoint::Sqlite(site.path("central.db")).destination(None).unwrap(), [true; 2]);
+    let agent = Agent::new(Capture::open(site.path("app.db")).unwrap(), "edge", "central", Box::new(central));
+    let (mut agent, control) = (agent.unwrap().audit(Some(Duration::from_millis(100))), Control::forever());
+    let stop = control.stop_flag();
+    let running = std::thread::spawn(move || agent.run(&control));
+    converges(&site);
+    stop.store(true, Ordering::Relaxed);
+    assert_eq!(running.join().unwrap(), Ok(()));
+}
+
+#[test]
+fn the_audit_says_once_that_a_sink_cannot_be_read() {
+    let site = captured(&format!("{NOTES}; CREATE TABLE more (v)"));
+    let agent = site.spawn(&words("agent app.db --node edge --to jsonl:changes.jsonl --audit 100ms"));
+    says(&agent, "cannot be read back");
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!(agent.log().matches("cannot be read back").count(), 1);
+}
+
+/// Counts the entries that are read.
+struct Counted(Capture, usize);
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
+        $(fn $name(&mut self, $($argument: $type),*) -> Result<$output> {
+            self.0.$name($($argument),*)
+        })*
+    };
+}
+
+impl Log for Counted {
+    fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>> {
+        let page = self.0.read(after, through, limit)?;
+        self.1 += page.as_ref().map_or(0, |page| page.entries.len());
+        Ok(page)
+    }
+
+    forward! {
+        head() -> Anchor;
+        oldest() -> Anchor;
+        tables() -> Vec<Arc<Layout>>;
+        chunk(table: &str, resume: Option<&Resume>, limit: usize) -> Option<Chunk>;
+        resnapshot(tables: &[String]) -> ();
+        cursors() -> Vec<(String, Bookmark)>;
+        save_cursor(name: &str, bookmark: Option<&Bookmark>) -> ();
+        truncate(position: u64) -> ();
+        wait(position: u64, timeout: Duration) -> ();
+    }
+}
+
+#[test]
+fn only_the_log_that_the_sink_lacks_is_read() {
+    let site = captured(&format!("{NOTES}; CREATE TABLE more (v)"));
+    site.sql("app.db", &more_notes(500));
+    site.ok(&words(&format!("{AGENT} --once --read-only")));
+    site.sql("app.db", "INSERT INTO more VALUES (1)");
+    assert!(number(&site, "app.db", "SELECT count(*) FROM _cdc_log") > 500);
+    let mut log = Counted(Capture::open(site.path("app.db")).unwrap(), 0);
+    let mut witness = Endpoint::Sqlite(site.path("central.db")).witness().unwrap();
+    let patience = Patience { answer: Duration::from_mins(1), standstill: Duration::ZERO };
+    let finding = verify(&mut log, &mut *witness, "edge", "notes", patience, |_| {});
+    assert_eq!((finding, log.1), (Ok(Finding::Equal { rows: 503, checked: 1.0 }), 1));
+}
