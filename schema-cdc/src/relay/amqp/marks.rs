@@ -155,7 +155,7 @@ impl Marks {
                     discard(link, outdated).await?;
                 }
                 Some((Notice::Lost(epoch), outdated)) if epoch < self.epoch => {
-                    discard(link, outdated).await?
+                    discard(link, outdated).await?;
                 }
                 Some(_) => return Err(Failure::transient("a sink needs every table sent again")),
             }
