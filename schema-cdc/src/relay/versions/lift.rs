@@ -77,6 +77,7 @@ impl Step {
     }
 
     /// Without `use_script`, only what is declared is done.
+    #[cfg_attr(not(feature = "lua"), allow(clippy::unnecessary_wraps, reason = "only a script can fail"))]
     fn apply(&self, old: &[Cell], use_script: bool) -> Result<Vec<Cell>, String> {
         let declared = self.sources.iter().map(|source| match source {
             Source::Column(at) => old[*at].clone(),
