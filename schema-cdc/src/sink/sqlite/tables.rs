@@ -1,10 +1,10 @@
 //! Creating and widening the sink's tables.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rusqlite::Connection;
-use schema_core::backend::to_json;
+use schema_core::backend::{from_json, to_json};
 use schema_core::changes::Layout;
 
 use crate::Outcome;
@@ -92,7 +92,7 @@ pub(super) fn is_own(name: &str) -> bool {
 
 fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
     let (table, lower) = (&layout.table, layout.table.to_ascii_lowercase());
-    let hides_a_function = ["json_each", "pragma_table_info"].contains(&&lower[..]);
+    let hides_a_function = lower == "pragma_table_info";
     if hides_a_function || lower.starts_with("_sink_") || lower.starts_with("sqlite_") {
         return Ok(Some(format!(
             "the sink keeps the name `{table}` for itself; leave the table out with `enable --exclude`"
@@ -165,8 +165,14 @@ fn drop_rowid(connection: &Connection, table: &str, columns: &[String]) -> Outco
 /// The columns of a table's layouts, but for the layout `except`. Those that an operator added are in none, and
 /// are left alone.
 pub(super) fn brought(connection: &Connection, table: &str, except: i64) -> Outcome<Vec<String>> {
-    let select = "SELECT DISTINCT value ->> 'name' FROM _sink_layouts, json_each(layout, '$.columns') WHERE tbl = ? COLLATE NOCASE AND _sink_layouts.id <> ?";
-    Ok(connection.all(select, (table, except), |row| row.get(0))?)
+    let (select, mut names) =
+        ("SELECT layout FROM _sink_layouts WHERE tbl = ? COLLATE NOCASE AND id <> ?", BTreeSet::new());
+    for text in connection.all::<String>(select, (table, except), |row| row.get(0))? {
+        names.extend(
+            from_json::<Layout>("_sink_layouts", text)?.columns.into_iter().map(|column| column.name),
+        );
+    }
+    Ok(names.into_iter().collect())
 }
 
 /// The tables in which a node has rows.

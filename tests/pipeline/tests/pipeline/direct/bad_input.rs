@@ -176,7 +176,7 @@ fn a_column_that_clashes_is_dead_lettered_and_arrives_once_excluded() {
 
 #[test]
 fn a_table_name_that_the_sink_needs_is_dead_lettered() {
-    for name in ["_sink_floors", "json_each"] {
+    for name in ["_sink_floors", "pragma_table_info"] {
         let site = captured(&format!("{NOTES}; CREATE TABLE {name} AS SELECT 1 AS one"));
         assert_has(&site.fails(&words(&format!("{AGENT} --once"))), &format!("keeps the name `{name}`"));
         assert_eq!(number(&site, "central.db", "SELECT count(*) FROM notes"), 3);
