@@ -58,7 +58,8 @@ fn a_rewrite_flushes_its_rows_as_it_goes() -> Outcome {
     let options = rocksdb::Options::default();
     let families = rocksdb::DB::list_cf(&options, &scratch.path)?;
     let files = rocksdb::DB::open_cf_for_read_only(&options, &scratch.path, families, false)?.live_files()?;
-    assert_eq!(files.iter().filter(|file| file.column_family_name.starts_with("tick@")).count(), 2);
+    // Two of 4 MiB on the way, and the rest when the database is opened again without its old family.
+    assert_eq!(files.iter().filter(|file| file.column_family_name.starts_with("tick@")).count(), 3);
     Ok(())
 }
 
