@@ -3,80 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::{self, Bound};
 
-use crate::codec::{CodecResult, Decoder, Encoder, KeyEncoder};
-use crate::row::RowDecoder;
-
-/// A type with a stored order, which an index can hold.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no stored order, so it cannot be in a key or an index",
-    label = "no order",
-    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
-)]
-pub trait Ordered: 'static {
-    /// How a call takes the value: integers, `bool`, their newtypes and unit enums by value, all else by
-    /// reference.
-    type Ref<'a>;
-    /// How a scan returns the value.
-    type Owned;
-
-    #[doc(hidden)]
-    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult;
-    #[doc(hidden)]
-    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned>;
-}
-
-/// An [`Ordered`] type that is never `None`, which a key can hold.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be part of a key",
-    label = "no order, or may be `None`",
-    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
-)]
-pub trait KeyPart: Ordered {}
-
-/// The body of `impl Ordered` for a type whose `Field` bytes are its order.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! ordered_as_field {
-    (by_value) => {
-        type Ref<'r> = Self;
-        $crate::ordered_as_field!();
-    };
-    (by_ref) => {
-        type Ref<'r> = &'r Self;
-        $crate::ordered_as_field!();
-    };
-    () => {
-        type Owned = Self;
-
-        #[inline]
-        fn encode_ref<__E: $crate::codec::Encoder>(
-            __value: <Self as $crate::key::Ordered>::Ref<'_>,
-            __to: &mut __E,
-        ) -> $crate::codec::CodecResult {
-            <Self as $crate::Field>::encode(::core::borrow::Borrow::borrow(&__value), __to)
-        }
-        #[inline]
-        fn decode_owned<'r, __D: $crate::codec::Decoder<'r>>(
-            __from: &mut __D,
-        ) -> $crate::codec::CodecResult<Self> {
-            <Self as $crate::Field>::decode(__from)
-        }
-    };
-}
-
-impl<T: KeyPart> Ordered for Option<T> {
-    type Ref<'a> = Option<T::Ref<'a>>;
-    type Owned = Option<T::Owned>;
-
-    #[inline]
-    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
-        to.option(value.is_some());
-        value.map_or(Ok(()), |value| T::encode_ref(value, to))
-    }
-    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned> {
-        from.option()?.then(|| T::decode_owned(from)).transpose()
-    }
-}
+use crate::codec::{CodecResult, Decoder, Encoder, KeyBuf, KeyEncoder};
+use crate::field::RowDecoder;
+pub use crate::field::{KeyPart, Ordered};
+use crate::span::{Edge, Span};
 
 /// The `with` codec of a table's field number `FIELD`.
 #[doc(hidden)]
@@ -226,17 +156,28 @@ composite!(8: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5 G P6 6 H P7 7);
 )]
 pub trait KeyRange<'a, K> {
     #[doc(hidden)]
-    fn span(self, raw: bool) -> CodecResult<crate::backend::Span>;
+    fn span(self, raw: bool) -> CodecResult<Span>;
+}
+
+fn edge<'a, K: Key, P: Prefix<'a, K>>(bound: Bound<P>, is_end: bool, raw: bool) -> CodecResult<Option<Edge>> {
+    let (prefix, after) = match bound {
+        Bound::Included(prefix) => (prefix, is_end),
+        Bound::Excluded(prefix) => (prefix, !is_end),
+        Bound::Unbounded => return Ok(None),
+    };
+    let mut bytes = KeyBuf::new();
+    prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
+    Ok(Some(Edge { prefix: bytes.into_vec(), fields: P::LEN, after, unframed: raw && P::LEN == K::LEN }))
 }
 
 macro_rules! range {
     ([$($end:ident)*] $ty:ty, |$range:pat_param| $bounds:expr) => {
         #[diagnostic::do_not_recommend]
         impl<'a, K: Key, $($end: Prefix<'a, K>),*> KeyRange<'a, K> for $ty {
-            fn span(self, raw: bool) -> CodecResult<crate::backend::Span> {
+            fn span(self, raw: bool) -> CodecResult<Span> {
                 let $range = self;
                 let (start, end) = $bounds;
-                crate::backend::Span::between::<K>(start, end, raw)
+                Ok(Span { start: edge::<K, _>(start, false, raw)?, end: edge::<K, _>(end, true, raw)? })
             }
         }
     };
@@ -254,7 +195,7 @@ range!([P] ops::RangeInclusive<P>, |range| {
 
 #[diagnostic::do_not_recommend]
 impl<K: Key> KeyRange<'_, K> for ops::RangeFull {
-    fn span(self, _: bool) -> CodecResult<crate::backend::Span> {
-        Ok(crate::backend::Span::default())
+    fn span(self, _: bool) -> CodecResult<Span> {
+        Ok(Span::default())
     }
 }

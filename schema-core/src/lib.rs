@@ -34,26 +34,28 @@ mod evolve;
 mod field;
 pub mod key;
 mod observe;
+mod options;
+mod placement;
 mod registry;
 mod row;
 mod schema;
 mod shape;
+mod span;
 mod store;
 mod table;
+mod visit;
 
 pub use codec::{Cell, CellRef};
 pub use error::{Error, Result};
 pub use evolve::{Action, Lineage, Plan, Step, pin};
 pub use field::{Field, Form};
+pub use options::{Durability, Options, Progress};
 pub use registry::{Catalog, Contains};
 pub use schema::{Descriptor, Index, IndexDescriptor, KeyRef, Previous, Row, Schema};
 pub use schema_core_derive::{Field, Schema};
 pub use shape::{Affinity, Member, Shape, Variant};
-pub use store::{
-    Batch, Database, Durability, Keys, Options, Progress, Reader, Scan, Snapshot, Store, TableStats,
-    Transaction,
-};
-pub use table::{Table, TableIndex};
+pub use store::{Batch, Changes, Database, Keys, Reader, Scan, Snapshot, Store, Transaction};
+pub use table::{Table, TableIndex, TableStats};
 
 /// Declares the tables of one database, as a type that implements [`Catalog`].
 ///
@@ -90,7 +92,7 @@ pub mod __private {
     pub use crate::checks::*;
     pub use crate::codec::{CodecResult, Decoder, Encoder};
     pub use crate::field::adapters::*;
-    pub use crate::field::{Borrowed, member, variant};
+    pub use crate::field::{Borrowed, Ordered, RowDecoder, member, variant};
     pub use crate::registry::{Clash, Message, find_clashes, slot_count};
-    pub use crate::row::{RowDecoder, check};
+    pub use crate::row::check;
 }

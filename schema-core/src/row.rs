@@ -1,26 +1,17 @@
 //! Typed rows to and from their stored forms: key and value bytes, or SQL cells.
 
 use crate::codec::{
-    CellDecoder, CellRef, CodecError, CodecResult, Decoder, Encoder, KeyBuf, KeyDecoder, KeyEncoder,
-    PackedDecoder, PackedEncoder, from_cell,
+    CellDecoder, CellRef, CodecError, CodecResult, Decoder, EncodedRow, Encoder, KeyBuf, KeyDecoder,
+    KeyEncoder, PackedDecoder, PackedEncoder, from_cell, split_version,
 };
-use crate::field::Borrowed;
-use crate::key::Ordered;
+use crate::field::{AsField, Read, RowDecoder};
+use crate::visit::{Owned, Visit};
 use crate::{Field, Member, Row, Schema, Table};
 
 /// The most bytes that an encoded key may have.
-pub const MAX_KEY_BYTES: usize = 1 << 20;
+const MAX_KEY_BYTES: usize = 1 << 20;
 /// The most bytes that an encoded row may have, its key left out.
-pub const MAX_VALUE_BYTES: usize = 128 << 20;
-
-/// A row as RocksDB holds it, and as a batch does for either backend.
-#[derive(Debug, Default, Clone)]
-pub struct EncodedRow {
-    /// The key's fields, in bytes that sort as they do.
-    pub key: KeyBuf,
-    /// The table's version, then the other fields.
-    pub value: Vec<u8>,
-}
+const MAX_VALUE_BYTES: usize = 128 << 20;
 
 /// Appends a row's key to `key` and its value to `value`.
 #[inline]
@@ -60,87 +51,7 @@ pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult<EncodedRow> {
 
 pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
     let fields = if T::DESCRIPTOR.raw { &row.value } else { split_version(&row.value)?.1 };
-    visit_bytes(T::DESCRIPTOR.raw, &row.key, fields, &mut crate::store::Owned::<T>::new())
-}
-
-/// Parts a value of a table that is not `raw` into its version and its fields.
-#[inline]
-pub fn split_version(value: &[u8]) -> CodecResult<(u32, &[u8])> {
-    let mut from = PackedDecoder(value);
-    Ok((from.take()?, from.0))
-}
-
-/// Hands out a stored row's fields. Key fields and the others each come in their own order.
-pub trait RowDecoder<'a> {
-    /// Reads the next key field, or the next other field, with `R`.
-    fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value>;
-
-    /// Reads the next field that is not in the key. Only such a field can be nested.
-    #[inline]
-    fn value<T: Field>(&mut self) -> CodecResult<T> {
-        self.next::<AsField<T>>(false)
-    }
-
-    /// Fails if any bytes are unread; with `keys_only`, any of the key's.
-    fn finish(&self, keys_only: bool) -> CodecResult;
-
-    /// Reads the next key field.
-    #[inline]
-    fn key<T: Field>(&mut self) -> CodecResult<T> {
-        self.next::<AsField<T>>(true)
-    }
-
-    /// Reads the next field without copying it.
-    #[inline]
-    fn borrow<B: Borrowed<'a>>(&mut self, is_key: bool) -> CodecResult<B> {
-        self.next::<AsBorrowed<B>>(is_key)
-    }
-
-    /// Reads the next key field for a scan of keys.
-    #[inline]
-    fn key_part<P: Ordered>(&mut self) -> CodecResult<P::Owned> {
-        self.next::<AsKeyPart<P>>(true)
-    }
-}
-
-/// One way to read a field from any format.
-pub trait Read<'a> {
-    /// What is read.
-    type Value;
-    /// Reads it.
-    fn read(from: &mut impl Decoder<'a>) -> CodecResult<Self::Value>;
-}
-
-macro_rules! read_as {
-    ($name:ident, [$($bound:tt)*], $value:ty, $read:path) => {
-        struct $name<T>(std::marker::PhantomData<T>);
-
-        impl<'a, T: $($bound)*> Read<'a> for $name<T> {
-            type Value = $value;
-
-            #[inline]
-            fn read(from: &mut impl Decoder<'a>) -> CodecResult<$value> {
-                $read(from)
-            }
-        }
-    };
-}
-
-read_as!(AsField, [Field], T, T::decode);
-read_as!(AsBorrowed, [Borrowed<'a>], T, T::decode);
-read_as!(AsKeyPart, [Ordered], T::Owned, T::decode_owned);
-
-/// Turns a stored row into what the caller asked for.
-pub trait Visit {
-    /// What the caller gets.
-    type Output;
-    /// Whether only the key is read, so that a backend need not fetch the rest.
-    const KEYS_ONLY: bool = false;
-    /// Whether a backend may allocate as it goes, which it may not while it lends out rows.
-    const MAY_ALLOCATE: bool = false;
-
-    /// Reads the row.
-    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output>;
+    visit_bytes(T::DESCRIPTOR.raw, &row.key, fields, &mut Owned::<T>::new())
 }
 
 /// Visits a row given as its key bytes and the bytes of its other fields, at the current version.

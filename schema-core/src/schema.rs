@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use crate::Member;
-use crate::codec::{CodecResult, Encoder};
+use crate::codec::{CodecResult, EncodedRow, Encoder};
+use crate::field::RowDecoder;
 use crate::key::Key;
-use crate::row::{EncodedRow, RowDecoder};
 
 /// A struct that is a table. Derive it; [the derive](macro@crate::Schema) lists the attributes.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a table", note = "add `#[derive(Schema)]` to it")]

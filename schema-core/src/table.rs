@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::codec::{
-    Cell, CellRef, CodecError, CodecResult, Decoder, Encoder, KeyBuf, KeyDecoder, KeyEncoder, PackedDecoder,
-    PackedEncoder, from_cell, json, to_cell, transcode,
+    Cell, CellRef, CodecError, CodecResult, Decoder, EncodedRow, Encoder, KeyBuf, KeyDecoder, KeyEncoder,
+    PackedDecoder, PackedEncoder, from_cell, json, split_version, to_cell, transcode,
 };
-use crate::row::{EncodedRow, split_version};
 use crate::{Descriptor, Error, Member, Result};
 
 /// Everything needed to read a table. Each database stores these, as JSON.
@@ -38,6 +37,15 @@ pub struct TableIndex {
     pub unique: bool,
     /// The names of the indexed columns.
     pub columns: Vec<String>,
+}
+
+/// The size of a table. RocksDB's figures are estimates.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TableStats {
+    /// The number of rows.
+    pub rows: u64,
+    /// The bytes that the rows and their indexes take.
+    pub bytes: u64,
 }
 
 /// One row's value under an index.

@@ -50,6 +50,9 @@ pub type RocksStore<C> = schema_core::Database<Rocks, C>;
 /// Options for [`RocksStore::open_with`](schema_core::Database::open_with).
 pub type Options = schema_core::Options<Tuning>;
 
+/// The column family of the change log.
+const LOG_FAMILY: &str = "_log";
+
 #[allow(clippy::needless_pass_by_value, reason = "made for `map_err`")]
 fn engine_error(error: rocksdb::Error) -> schema_core::Error {
     schema_core::Error::Engine(error.to_string())

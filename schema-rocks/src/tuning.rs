@@ -87,7 +87,7 @@ impl Tuning {
         blocks.set_block_cache(self.cache.get_or_init(|| Cache::new_hyper_clock_cache(self.cache_bytes, 0)));
         // The default needs RocksDB 10.4 to read, and rockbound, which may share the folder, bundles 8.10.
         blocks.set_format_version(6);
-        if family == crate::log::FAMILY {
+        if family == crate::LOG_FAMILY {
             // The log is read in order. Filters and a fine index would only take memory, in step with the backlog.
             blocks.set_block_size(32 << 10);
         } else {

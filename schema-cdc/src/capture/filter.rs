@@ -6,8 +6,8 @@ use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::exclusions::{Exclusions, Name, TRACER};
-use super::{introspect, triggers};
-use crate::sql::Queries;
+use super::introspect;
+use crate::sql::{Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
 pub(super) const VIEW: &str = "_cdc_filter";
@@ -61,7 +61,7 @@ impl Filter {
         connection.script(&format!(
             "DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"
         ))?;
-        triggers::drop_where(connection, |name| name.starts_with(TRACER))?;
+        drop_triggers(connection, |name| name.starts_with(TRACER))?;
         self.excluded.trace(connection)
     }
 
@@ -118,4 +118,12 @@ impl Filter {
     pub(super) fn named_tables(&self) -> &[String] {
         &self.tables
     }
+}
+
+/// Drops those of our triggers whose names pass the test.
+pub(super) fn drop_triggers(connection: &Connection, test: impl Fn(&str) -> bool) -> Result<()> {
+    let ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1";
+    let names = connection.all(ours, ["_cdc_"], |row| row.get::<_, String>(0))?;
+    let mut names = names.iter().filter(|name| test(name));
+    names.try_for_each(|name| connection.script(&format!("DROP TRIGGER {}", quote(name))))
 }

@@ -68,11 +68,11 @@ pub(crate) fn change_schema(
 
 /// Drops the triggers that log. Tracers stay, to follow the renames that may come.
 pub(super) fn drop_triggers(connection: &Connection) -> Result<()> {
-    triggers::drop_where(connection, |name| !name.starts_with(TRACER))
+    filter::drop_triggers(connection, |name| !name.starts_with(TRACER))
 }
 
 pub(super) fn uninstall(connection: &Connection) -> Result<()> {
-    triggers::drop_where(connection, |_| true)?;
+    filter::drop_triggers(connection, |_| true)?;
     drop_tables(connection)?;
     connection.script(&format!("DROP TABLE IF EXISTS _cdc_cursors; DROP VIEW IF EXISTS {}", filter::VIEW))
 }

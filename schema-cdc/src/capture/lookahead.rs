@@ -6,21 +6,11 @@ use rusqlite::Connection;
 use schema_core::Result;
 use schema_core::changes::Anchor;
 
-use super::outbox::{self, Images, Kind, Record};
+use super::outbox::{self, Images, Kind, Record, Touch};
 
 /// How many outbox rows past a page are searched for the fate of a row that is now absent. If it was deleted
 /// later than that, its delete is reported early; the table that a replay ends with is the same.
 const WINDOW: u64 = 32_768;
-
-/// What a record does to its row.
-#[derive(Clone, Copy)]
-pub(super) struct Touch {
-    pub position: u64,
-    pub time_ms: i64,
-    pub kind: Kind,
-    /// Whether the row took its identity here, by an insert or a change of key.
-    pub arrives: bool,
-}
 
 #[derive(Default)]
 pub(super) struct Lookahead {

@@ -10,7 +10,6 @@ use schema_core::backend::from_json;
 use schema_core::changes::{Anchor, hash_cells};
 use schema_core::{Cell, CellRef, Error, Result};
 
-use super::lookahead::Touch;
 use super::source::Image;
 use crate::sql::{self, OrFail, Queries, join};
 
@@ -49,6 +48,16 @@ pub(super) struct Record {
     pub image: i64,
     pub time_ms: i64,
     pub values: Vec<Cell>,
+}
+
+/// What a record does to its row.
+#[derive(Clone, Copy)]
+pub(super) struct Touch {
+    pub position: u64,
+    pub time_ms: i64,
+    pub kind: Kind,
+    /// Whether the row took its identity here, by an insert or a change of key.
+    pub arrives: bool,
 }
 
 impl Record {

@@ -10,8 +10,8 @@ use rusqlite::Connection;
 use schema_core::changes::{Change, Entry, Op, PAGE_BYTES};
 use schema_core::{Cell, Result};
 
-use super::lookahead::{Lookahead, Touch};
-use super::outbox::{self, Images, Kind, Record};
+use super::lookahead::Lookahead;
+use super::outbox::{self, Images, Kind, Record, Touch};
 use super::source::{Image, Side, Source};
 use crate::sql::{self, OrFail};
 

@@ -7,24 +7,15 @@
 //! `REPLACE` deletes rows without firing a trigger. BEFORE triggers therefore note each row that a write is
 //! about to collide with, and the reader settles whether it went.
 
-use rusqlite::Connection;
-use schema_core::{Affinity, Result};
+use schema_core::Affinity;
 
 use super::expression::{self, Expression};
 use super::introspect::Unique;
 use super::outbox::{Kind, WIDTH};
 use super::source::{Aliases, Side, Source};
-use crate::sql::{Queries, join, quote};
+use crate::sql::{join, quote};
 
 const PREFIX: &str = "_cdc_";
-
-/// Drops those of our triggers whose names pass the test.
-pub(super) fn drop_where(connection: &Connection, test: impl Fn(&str) -> bool) -> Result<()> {
-    let ours = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1";
-    let names = connection.all(ours, [PREFIX], |row| row.get::<_, String>(0))?;
-    let mut names = names.iter().filter(|name| test(name));
-    names.try_for_each(|name| connection.script(&format!("DROP TRIGGER {}", quote(name))))
-}
 
 /// The `CREATE TRIGGER` statements for a table whose image has the number `image`.
 pub(super) fn create(source: &Source, image: i64) -> String {

@@ -3,21 +3,23 @@
 //! Everything is untyped: a table is its position in the catalog, and keys and rows are bytes. Typed
 //! calls, bounds and migration planning are built on top, once.
 
-mod placement;
-mod span;
 mod sync;
 mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use placement::{FORMAT_KEY, FORMAT_VERSION, Placement, check_format, free_name, from_json, to_json};
-pub use span::{Edge, Span};
 pub use sync::GroupSync;
 pub use writer::{Writer, WriterGuard};
 
-pub use crate::row::{EncodedRow, Visit, split_version, visit_bytes, visit_cells};
+pub use crate::codec::{EncodedRow, split_version};
+pub use crate::placement::{
+    FORMAT_KEY, FORMAT_VERSION, Placement, check_format, free_name, from_json, to_json,
+};
+pub use crate::row::{visit_bytes, visit_cells};
+pub use crate::span::{Edge, Span};
 pub use crate::table::IndexValue;
+pub use crate::visit::Visit;
 
 use crate::changes::Log;
 use crate::codec::KeyBuf;

@@ -1,54 +1,9 @@
 //! Named places in the log, kept in the database.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Bookmark, Event, Feed, Log};
 use crate::Result;
-use crate::backend::Engine;
-
-/// A store's change log, from [`Store::changes`](crate::Store::changes).
-pub struct Changes<E> {
-    engine: Arc<E>,
-}
-
-impl<E: Engine> Changes<E> {
-    pub(crate) fn new(engine: Arc<E>) -> Self {
-        Self { engine }
-    }
-
-    /// The cursor with this name, where it was last committed. A new one starts with a snapshot.
-    pub fn cursor(&self, name: &str) -> Result<Cursor<E::Log>> {
-        Cursor::open(self.log()?, name)
-    }
-
-    /// Each cursor's name, and the number of records that it has not committed.
-    pub fn backlog(&self) -> Result<Vec<(String, u64)>> {
-        let mut log = self.log()?;
-        let (cursors, head) = (log.cursors()?, log.head()?.position);
-        Ok(cursors
-            .into_iter()
-            .map(|(name, bookmark)| (name, head.saturating_sub(bookmark.position())))
-            .collect())
-    }
-
-    /// Forgets a cursor, so that it no longer holds the log back.
-    pub fn remove_cursor(&self, name: &str) -> Result<()> {
-        let mut log = self.log()?;
-        log.save_cursor(name, None)?;
-        log.prune()
-    }
-
-    /// Removes what every cursor has passed. [`Cursor::commit`] does so too; a store with no cursors needs this.
-    pub fn prune(&self) -> Result<()> {
-        self.log()?.prune()
-    }
-
-    /// The log itself, as the relay's agent takes it.
-    pub fn log(&self) -> Result<E::Log> {
-        self.engine.log()
-    }
-}
 
 /// Reads the log in order. What was read but not committed is read again by the next cursor of this name.
 pub struct Cursor<L> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Layout;
 use crate::evolve::Lineage;
 use crate::key::Key;
-use crate::store::KeyOnly;
+use crate::visit::KeyOnly;
 use crate::{Cell, CellRef, Member, Result, Schema, row};
 
 /// One step in the history of the captured tables.

@@ -1,55 +1,8 @@
 //! The log and its snapshots, merged into one stream of events.
 
-use std::collections::VecDeque;
-
-use serde::{Deserialize, Serialize};
-
-use super::{Anchor, Chunk, Entry, Event, Log, Resume};
+use super::log::Snapshot;
+use super::{Bookmark, Chunk, Entry, Event, Log};
 use crate::Result;
-
-/// A place in the stream of events, from which reading can go on.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bookmark {
-    anchor: Anchor,
-    running: Option<Snapshot>,
-    /// The tables to snapshot next; `None` stands for all.
-    queued: VecDeque<Option<String>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Snapshot {
-    scope: Option<String>,
-    begin: u64,
-    tables: VecDeque<String>,
-    resume: Option<Resume>,
-}
-
-impl Bookmark {
-    /// The start of a stream: a snapshot of all tables, and every change from now on.
-    pub fn fresh(log: &mut impl Log) -> Result<Self> {
-        Ok(Self { anchor: log.head()?, running: None, queued: [None].into() })
-    }
-
-    /// The place just after a record, with no snapshot to come.
-    pub fn after(anchor: Anchor) -> Self {
-        Self { anchor, running: None, queued: VecDeque::new() }
-    }
-
-    /// The last record read.
-    pub fn anchor(&self) -> Anchor {
-        self.anchor
-    }
-
-    /// The position of the last record read.
-    pub fn position(&self) -> u64 {
-        self.anchor.position
-    }
-
-    /// Whether a snapshot is still to be read or finished.
-    pub fn in_snapshot(&self) -> bool {
-        self.running.is_some() || !self.queued.is_empty()
-    }
-}
 
 /// Reads a [`Log`] from a [`Bookmark`] that the caller keeps. It never writes.
 pub struct Feed<L> {

@@ -48,6 +48,6 @@ impl Layout {
 
     /// A hash of the whole layout.
     pub fn fingerprint(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(crate::backend::to_json(self).as_bytes())
+        xxhash_rust::xxh3::xxh3_64(crate::placement::to_json(self).as_bytes())
     }
 }

@@ -1,10 +1,11 @@
 //! What a backend's change log implements.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bookmark, Change, Layout};
+use super::{Change, Layout};
 use crate::{Cell, Result};
 
 /// A page or a chunk ends with the row that takes it past this size.
@@ -18,6 +19,50 @@ pub struct Anchor {
     pub position: u64,
     /// The hash of the record.
     pub fingerprint: u64,
+}
+
+/// A place in the stream of events, from which reading can go on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub(super) anchor: Anchor,
+    pub(super) running: Option<Snapshot>,
+    /// The tables to snapshot next; `None` stands for all.
+    pub(super) queued: VecDeque<Option<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    pub scope: Option<String>,
+    pub begin: u64,
+    pub tables: VecDeque<String>,
+    pub resume: Option<Resume>,
+}
+
+impl Bookmark {
+    /// The start of a stream: a snapshot of all tables, and every change from now on.
+    pub fn fresh(log: &mut impl Log) -> Result<Self> {
+        Ok(Self { anchor: log.head()?, running: None, queued: [None].into() })
+    }
+
+    /// The place just after a record, with no snapshot to come.
+    pub fn after(anchor: Anchor) -> Self {
+        Self { anchor, running: None, queued: VecDeque::new() }
+    }
+
+    /// The last record read.
+    pub fn anchor(&self) -> Anchor {
+        self.anchor
+    }
+
+    /// The position of the last record read.
+    pub fn position(&self) -> u64 {
+        self.anchor.position
+    }
+
+    /// Whether a snapshot is still to be read or finished.
+    pub fn in_snapshot(&self) -> bool {
+        self.running.is_some() || !self.queued.is_empty()
+    }
 }
 
 /// What a log holds.

@@ -8,8 +8,8 @@ mod feed;
 mod layout;
 mod log;
 
-pub use cursor::{Changes, Cursor};
+pub use cursor::Cursor;
 pub use event::{Change, Event, Op, Typed};
-pub use feed::{Bookmark, Feed};
+pub use feed::Feed;
 pub use layout::{Column, Layout};
-pub use log::{Anchor, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, hash_cells, no_log, now_ms};
+pub use log::{Anchor, Bookmark, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, hash_cells, no_log, now_ms};

@@ -8,6 +8,7 @@ mod cell;
 pub(crate) mod json;
 mod key;
 mod packed;
+mod row;
 
 use std::fmt;
 
@@ -16,6 +17,7 @@ pub(crate) use cell::{CellDecoder, from_cell, to_cell};
 pub(crate) use key::KeyDecoder;
 pub use key::{KeyBuf, KeyEncoder};
 pub(crate) use packed::{PackedDecoder, PackedEncoder};
+pub use row::{EncodedRow, split_version};
 
 use crate::{Shape, Variant};
 

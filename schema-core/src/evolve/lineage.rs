@@ -1,7 +1,6 @@
 //! The chain of structs that `from` links, and rows lifted along it.
 
-use crate::codec::{CellRef, CodecError, CodecResult};
-use crate::row::EncodedRow;
+use crate::codec::{CellRef, CodecError, CodecResult, EncodedRow};
 use crate::{Descriptor, Member, Result, Table};
 
 /// A table's struct and the earlier ones that it names, oldest first.

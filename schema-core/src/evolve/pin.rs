@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::plan::check_whole;
 use super::{Lineage, Step};
-use crate::backend::{Placement, from_json};
+use crate::placement::{Placement, from_json};
 use crate::{Catalog, Descriptor, Error, Result, Table};
 
 /// Pins the tables of catalog `C` to files in `dir`, one per table and version. Call it from a test, and

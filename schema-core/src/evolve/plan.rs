@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Lineage;
 use super::diff::Diff;
-use crate::backend::Placement;
+use crate::placement::Placement;
 use crate::{Descriptor, Error, Options, Result, Table};
 
 /// What opening a database does to each table. It prints as one line per table and change.

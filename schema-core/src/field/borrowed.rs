@@ -1,8 +1,7 @@
 //! Text and bytes read without copying.
 
-use super::Field;
+use super::{Field, KeyPart, Ordered};
 use crate::codec::{CodecResult, Decoder, Encoder};
-use crate::key::{KeyPart, Ordered};
 
 /// The borrowed form of a top-level field in a row's view.
 pub trait Borrowed<'a>: Copy {

@@ -28,7 +28,7 @@ mod uuid {
     use crate::Shape;
     use crate::codec::CodecResult;
     use crate::field::scalars::key_part;
-    use crate::key::{KeyPart, Ordered};
+    use crate::field::{KeyPart, Ordered};
 
     stored_as!(uuid::Uuid, [u8; 16], Shape::Fixed(16), |id, to| id.as_bytes().encode(to), |bytes| Ok(
         Self::from_bytes(bytes)
@@ -40,7 +40,7 @@ mod uuid {
 mod bytes {
     use crate::Shape;
     use crate::codec::CodecResult;
-    use crate::key::{KeyPart, Ordered};
+    use crate::field::{KeyPart, Ordered};
 
     stored_as!(bytes::Bytes, Vec<u8>, Shape::Bytes, |bytes, to| u8::encode_vec(bytes, to), |bytes| Ok(
         bytes.into()
@@ -59,7 +59,7 @@ mod chrono {
 
     use crate::codec::{CodecError, CodecResult, Encoder};
     use crate::field::scalars::key_part;
-    use crate::key::{KeyPart, Ordered};
+    use crate::field::{KeyPart, Ordered};
     use crate::{Field, Shape};
 
     fn date(date: NaiveDate) -> CodecResult<String> {

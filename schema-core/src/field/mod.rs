@@ -3,13 +3,17 @@
 pub mod adapters;
 mod borrowed;
 mod collections;
+mod decoder;
 mod foreign;
+mod ordered;
 mod scalars;
 
 pub use borrowed::Borrowed;
+pub(crate) use decoder::AsField;
+pub use decoder::{Read, RowDecoder};
+pub use ordered::{KeyPart, Ordered};
 
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedDecoder, PackedEncoder, json};
-use crate::row::RowDecoder;
 use crate::{Member, Shape, Variant};
 
 /// A value that a table can store. Derive it for newtypes, nested structs and enums.

@@ -1,9 +1,8 @@
 //! Numbers, `bool`, text and byte arrays.
 
-use super::{Field, Form};
+use super::{Field, Form, KeyPart, Ordered};
 use crate::Shape;
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder};
-use crate::key::{KeyPart, Ordered};
 
 macro_rules! integer {
     ($method:ident $shape:ident $ty:ty, $bits:literal $(, $extra:item)*) => {

@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Options, Reader, Store};
+use super::{Reader, Store};
 use crate::backend::Engine;
 use crate::observe::observe;
-use crate::{Catalog, Error, Plan, Result};
+use crate::{Catalog, Error, Options, Plan, Result};
 
 /// The catalog `C` stored in the engine `E`. Its calls are those of [`Store`] and [`Reader`].
 pub struct Database<E, C> {

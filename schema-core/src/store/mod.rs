@@ -1,42 +1,30 @@
 //! The typed calls, written once over [`Engine`].
 
 mod batch;
+mod changes;
 mod database;
-mod options;
 mod reader;
 mod scan;
 mod transaction;
-mod visitors;
 
 use std::path::Path;
 use std::sync::Arc;
 
 pub use batch::Batch;
+pub use changes::Changes;
 pub use database::Database;
-pub use options::{Durability, Options, Progress};
 pub use reader::Reader;
 pub use scan::{Keys, Scan};
 pub use transaction::{Snapshot, Transaction};
-pub(crate) use visitors::{KeyOnly, Owned};
 
 use crate::backend::{Engine, Writes};
-use crate::changes::Changes;
 use crate::key::KeyRange;
 use crate::observe::observe;
-use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema};
-
-/// The size of a table. RocksDB's figures are estimates.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct TableStats {
-    /// The number of rows.
-    pub rows: u64,
-    /// The bytes that the rows and their indexes take.
-    pub bytes: u64,
-}
+use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, TableStats};
 
 /// A database on either backend. Clones share it.
 ///
-/// A write that returns is on disk, unless the store was opened with [`Durability::Buffered`]. A row, its
+/// A write that returns is on disk, unless the store was opened with [`Durability::Buffered`](crate::Durability::Buffered). A row, its
 /// index entries and its change record commit together.
 pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     #[doc(hidden)]
@@ -118,7 +106,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
         Changes::new(self.engine().clone())
     }
 
-    /// Puts every write so far on disk. Only [`Durability::Buffered`] needs it.
+    /// Puts every write so far on disk. Only [`Durability::Buffered`](crate::Durability::Buffered) needs it.
     fn flush(&self) -> Result<()> {
         observe!("flush");
         self.source().flush()

@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 
 use super::Scan;
-use super::visitors::{Exists, Owned, Viewed};
 use crate::backend::Source;
 use crate::codec::{KeyBuf, KeyEncoder};
 use crate::key::Key;
 use crate::observe::observe;
+use crate::visit::{Exists, Owned, Viewed, Visit};
 use crate::{Catalog, Contains, Error, Index, KeyRef, Result, Schema};
 
 #[inline]
@@ -21,7 +21,7 @@ fn lookup<S, T, V>(reader: &S, key: KeyRef<'_, T>, mut visit: V) -> Result<Optio
 where
     S: Reader<Catalog: Contains<T>> + ?Sized,
     T: Schema,
-    V: crate::row::Visit,
+    V: Visit,
 {
     let mut bytes = KeyBuf::new();
     encode_key::<T>(key, &mut bytes)?;

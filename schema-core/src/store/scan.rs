@@ -2,11 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::visitors::{Kept, KeyOnly, Owned, Viewed};
 use crate::backend::{Query, Rows, Source, Span};
 use crate::codec::{CodecResult, KeyBuf, KeyEncoder};
 use crate::key::{Key, KeyRange, Prefix};
-use crate::row::Visit;
+use crate::visit::{Kept, KeyOnly, Owned, Viewed, Visit};
 use crate::{Error, Result, Schema};
 
 /// Rows of table `T`, ordered by the fields `K`, as they were when the scan was made.

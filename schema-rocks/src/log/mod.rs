@@ -6,5 +6,6 @@ mod state;
 pub(crate) use record::Record;
 pub(crate) use state::{Ends, LogState, position};
 
-pub(crate) const FAMILY: &str = "_log";
+pub(crate) use crate::LOG_FAMILY as FAMILY;
+
 pub(crate) const FORMAT_VERSION: u32 = 1;

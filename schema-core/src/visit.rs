@@ -4,8 +4,21 @@ use std::marker::PhantomData;
 
 use crate::Schema;
 use crate::codec::CodecResult;
+use crate::field::RowDecoder;
 use crate::key::Key;
-use crate::row::{RowDecoder, Visit};
+
+/// Turns a stored row into what the caller asked for.
+pub trait Visit {
+    /// What the caller gets.
+    type Output;
+    /// Whether only the key is read, so that a backend need not fetch the rest.
+    const KEYS_ONLY: bool = false;
+    /// Whether a backend may allocate as it goes, which it may not while it lends out rows.
+    const MAY_ALLOCATE: bool = false;
+
+    /// Reads the row.
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output>;
+}
 
 /// The row itself.
 pub(crate) struct Owned<T>(PhantomData<T>);
@@ -26,7 +39,7 @@ impl<T: Schema> Visit for Owned<T> {
 }
 
 /// What a closure makes of the row's view.
-pub(super) struct Viewed<T, F>(pub F, pub PhantomData<T>);
+pub(crate) struct Viewed<T, F>(pub F, pub PhantomData<T>);
 
 impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> Visit for Viewed<T, F> {
     type Output = R;
@@ -40,7 +53,7 @@ impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> Visit for Viewed<T, F> {
 }
 
 /// Keeps what another visitor makes. Returned instead, a row is copied anew by each layer that wraps it.
-pub(super) struct Kept<V: Visit>(pub V, pub Option<V::Output>);
+pub(crate) struct Kept<V: Visit>(pub V, pub Option<V::Output>);
 
 impl<V: Visit> Visit for Kept<V> {
     type Output = ();
@@ -69,7 +82,7 @@ impl<K: Key> Visit for KeyOnly<K> {
 }
 
 /// Only that the row is there.
-pub(super) struct Exists;
+pub(crate) struct Exists;
 
 impl Visit for Exists {
     type Output = ();

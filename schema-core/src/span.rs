@@ -1,10 +1,5 @@
 //! A run of keys, bounded by encoded prefixes.
 
-use std::ops::Bound;
-
-use crate::codec::{CodecResult, KeyBuf, KeyEncoder};
-use crate::key::{Key, Prefix};
-
 /// A place between keys: just before or just after all the keys that start with a prefix.
 #[derive(Debug, Clone)]
 pub struct Edge {
@@ -53,33 +48,6 @@ impl Span {
     pub fn within(prefix: &[u8], fields: usize, unframed: bool) -> Self {
         let edge = |after| Some(Edge { prefix: prefix.to_vec(), fields, after, unframed });
         Self { start: edge(false), end: edge(true) }
-    }
-
-    pub(crate) fn between<'a, K: Key>(
-        start: Bound<impl Prefix<'a, K>>,
-        end: Bound<impl Prefix<'a, K>>,
-        raw: bool,
-    ) -> CodecResult<Self> {
-        fn edge<'a, K: Key, P: Prefix<'a, K>>(
-            bound: Bound<P>,
-            is_end: bool,
-            raw: bool,
-        ) -> CodecResult<Option<Edge>> {
-            let (prefix, after) = match bound {
-                Bound::Included(prefix) => (prefix, is_end),
-                Bound::Excluded(prefix) => (prefix, !is_end),
-                Bound::Unbounded => return Ok(None),
-            };
-            let mut bytes = KeyBuf::new();
-            prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
-            Ok(Some(Edge {
-                prefix: bytes.into_vec(),
-                fields: P::LEN,
-                after,
-                unframed: raw && P::LEN == K::LEN,
-            }))
-        }
-        Ok(Self { start: edge(start, false, raw)?, end: edge(end, true, raw)? })
     }
 
     /// Keeps only the keys that `other` has too.
