@@ -5,7 +5,7 @@ use std::time::Duration;
 use schema_core::changes::{Anchor, Bookmark};
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Progress};
+use super::{Frame, Progress, Question};
 use crate::Outcome;
 
 /// What a destination remembers of a node. A mark kept on the node would be rewound with it by a restore.
@@ -50,17 +50,6 @@ pub trait Witness: Send {
 
     /// The next answer, if one comes within `timeout`.
     fn answer(&mut self, timeout: Duration) -> Outcome<Option<Answer>>;
-}
-
-/// A request for a node's progress and a table's checksums.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Question {
-    /// Repeated in the answer.
-    pub id: u64,
-    /// The table, if checksums are wanted.
-    pub table: Option<String>,
-    /// Decides which rows share a checksum. With no table, any but 0 asks for the node's tables.
-    pub seed: u64,
 }
 
 /// What a sink holds of a node.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schema_core::changes::{Anchor, Change, Layout};
 use serde::{Deserialize, Serialize};
 
-use super::{Question, Serial};
+use super::Serial;
 use crate::{Failure, Outcome};
 
 /// Many whole rows of one node. Frames, and the parts of one, can be applied in any order and any number
@@ -52,6 +52,17 @@ pub struct Progress {
     pub in_snapshot: bool,
     /// The time, by the node's clock, up to which every change had been sent.
     pub as_of_ms: i64,
+}
+
+/// A request for a node's progress and a table's checksums.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    /// Repeated in the answer.
+    pub id: u64,
+    /// The table, if checksums are wanted.
+    pub table: Option<String>,
+    /// Decides which rows share a checksum. With no table, any but 0 asks for the node's tables.
+    pub seed: u64,
 }
 
 impl Frame {

@@ -133,7 +133,7 @@ pub fn ids(sink: &mut dyn Sink, kind: Kind, node: Option<&str>) -> Outcome<Vec<S
 
 /// The letter with this id.
 pub fn get(sink: &mut dyn Sink, id: &str) -> Outcome<Option<Letter>> {
-    super::nodes::load(sink.records(), id)
+    super::load_record(sink.records(), id)
 }
 
 /// The number of events in the letters of one kind, of one node or of all.

@@ -26,9 +26,16 @@ mod wire;
 
 pub use agent::Agent;
 pub use control::{Control, Health};
-pub use destination::{Answer, Destination, Greeting, Mark, Question, Witness};
+pub use destination::{Answer, Destination, Greeting, Mark, Witness};
 pub use endpoint::Endpoint;
-pub use frame::{Floor, Frame, Progress, check_node};
+pub use frame::{Floor, Frame, Progress, Question, check_node};
 pub use receiver::Receiver;
 pub use serial::Serial;
 pub use verify::{Finding, Patience, tables_to_verify, verify};
+
+use crate::Outcome;
+use crate::sink::Records;
+
+fn load_record<T: serde::de::DeserializeOwned>(records: &mut dyn Records, key: &str) -> Outcome<Option<T>> {
+    Ok(records.get(key)?.map(|text| schema_core::backend::from_json(key, text)).transpose()?)
+}

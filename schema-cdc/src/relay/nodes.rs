@@ -2,11 +2,10 @@
 
 use schema_core::backend::{from_json, to_json};
 use schema_core::changes::now_ms;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::serial::{Gap, Received};
-use super::{Frame, Progress};
+use super::{Frame, Progress, load_record};
 use crate::sink::{Position, Records, Sink};
 use crate::{Failure, Outcome};
 
@@ -89,12 +88,8 @@ impl Node {
     }
 }
 
-pub(super) fn load<T: DeserializeOwned>(records: &mut dyn Records, key: &str) -> Outcome<Option<T>> {
-    Ok(records.get(key)?.map(|text| from_json(key, text)).transpose()?)
-}
-
 pub(super) fn get(records: &mut dyn Records, name: &str) -> Outcome<Node> {
-    Ok(load(records, &format!("{NODE}{name}"))?.unwrap_or_else(|| Node::named(name)))
+    Ok(load_record(records, &format!("{NODE}{name}"))?.unwrap_or_else(|| Node::named(name)))
 }
 
 /// Changes a node's record in one step, since consumers share it. Returns what it then is.
@@ -113,7 +108,7 @@ pub(super) fn update(records: &mut dyn Records, name: &str, change: impl Fn(&mut
 pub fn list(sink: &mut dyn Sink) -> Outcome<Vec<Node>> {
     let (records, mut nodes) = (sink.records(), Vec::new());
     for key in records.keys(NODE)? {
-        nodes.extend(load::<Node>(records, &key)?.filter(|node| node.progress.is_some()));
+        nodes.extend(load_record::<Node>(records, &key)?.filter(|node| node.progress.is_some()));
     }
     Ok(nodes)
 }

@@ -3,10 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use lapin::options::QueueDeleteOptions;
-use serde::Serialize;
-
-use super::link::{self, Link};
 use crate::remote::Remote;
 use crate::{Failure, Outcome};
 
@@ -25,18 +21,6 @@ pub struct Broker {
     pub(super) exchange: String,
     pub(super) queues: Vec<String>,
     pub(super) heartbeat: u16,
-}
-
-/// The state of a sink's queue.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Queue {
-    /// Its name on the broker.
-    pub name: String,
-    /// The frames that no consumer has taken.
-    pub frames: u32,
-    /// Its consumers.
-    pub consumers: u32,
 }
 
 impl Broker {
@@ -70,48 +54,6 @@ impl Broker {
             remote,
             exchange,
             heartbeat,
-        })
-    }
-
-    /// The state of each queue that the URL names.
-    pub fn queues(&self) -> Outcome<Vec<Queue>> {
-        link::runtime()?.block_on(async {
-            let (link, mut queues) = (Link::open(self).await?, Vec::new());
-            for name in &self.queues {
-                let found = link.find_queue(name).await?.ok_or_else(|| self.no_queue(name))?;
-                queues.push(Queue {
-                    name: name.clone(),
-                    frames: found.message_count(),
-                    consumers: found.consumer_count(),
-                });
-            }
-            link.close().await;
-            Ok(queues)
-        })
-    }
-
-    /// Removes a node's mark, so that its agent would start over. Returns whether there was one.
-    pub fn forget(&self, node: &str) -> Outcome<bool> {
-        crate::relay::check_node(node)?;
-        let name = self.of_node(node, "mark");
-        link::runtime()?.block_on(async {
-            let link = Link::open(self).await?;
-            let found = link.find_queue(&name).await?;
-            if found.as_ref().is_some_and(|queue| queue.consumer_count() > 0) {
-                return Err(Failure::NodeTaken(node.to_owned()));
-            }
-            link.call(link.channel.queue_delete(
-                name.as_str().into(),
-                QueueDeleteOptions { if_unused: true, ..Default::default() },
-            ))
-            .await?;
-            link.call(
-                link.channel
-                    .exchange_delete(name.as_str().into(), lapin::options::ExchangeDeleteOptions::default()),
-            )
-            .await?;
-            link.close().await;
-            Ok(found.is_some())
         })
     }
 

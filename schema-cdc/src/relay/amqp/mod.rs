@@ -3,6 +3,7 @@
 //! Agents publish frames to a fanout exchange. Each sink has one quorum queue bound to it, which its consumers
 //! share. Each node has a small classic queue that holds its mark, and consumes it exclusively.
 
+mod admin;
 mod broker;
 mod consumer;
 mod gaps;
@@ -13,6 +14,7 @@ mod publisher;
 mod replies;
 mod topology;
 
-pub use broker::{Broker, Queue};
+pub use admin::Queue;
+pub use broker::Broker;
 pub use consumer::Consumer;
 pub use publisher::Publisher;

@@ -9,8 +9,8 @@ use schema_core::backend::to_json;
 
 use super::{Receiver, report_dead};
 use crate::relay::letters::{self, Kind, Letter};
-use crate::relay::nodes;
 use crate::relay::versions::{Lifted, Rules, Watched};
+use crate::relay::{load_record, nodes};
 use crate::sink::Row;
 use crate::{Failure, Outcome};
 
@@ -34,7 +34,7 @@ impl Receiver {
     }
 
     pub(super) fn stored_rules(&mut self) -> Outcome<Option<Rules>> {
-        nodes::load(self.sink.records(), RULES)
+        load_record(self.sink.records(), RULES)
     }
 
     /// Without the versions, rows in old shapes would overwrite lifted ones.
@@ -53,7 +53,7 @@ impl Receiver {
     /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
     pub(super) fn sign(&mut self) -> Outcome {
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
-        let stored: Option<Rules> = nodes::load(self.sink.records(), RULES)?;
+        let stored: Option<Rules> = load_record(self.sink.records(), RULES)?;
         if stored.as_ref().is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
             return Ok(());
         }

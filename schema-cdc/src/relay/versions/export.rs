@@ -2,16 +2,14 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use schema_core::changes::Layout;
-use schema_core::{Catalog, Cell, Table};
 
 use super::descriptor::{Descriptor, is_same_shape};
 use super::folder::{self, Versions};
-use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries, join};
-use crate::{Failure, Outcome, capture};
+use super::shapes::Shapes;
+use crate::sql::join;
+use crate::{Failure, Outcome};
 
 /// What some file system would not take in a name, or would hide.
 const UNSAFE: &AsciiSet = &CONTROLS
@@ -26,68 +24,6 @@ const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'%')
     .add(b'.');
-
-/// The captured tables of a database or a catalog.
-pub struct Shapes {
-    /// Each table, and for each column what rows from before it was added hold, where that is known.
-    pub(super) tables: Vec<(Arc<Layout>, Vec<Option<Cell>>)>,
-}
-
-impl Shapes {
-    /// What a SQLite file captures, or would capture if it were enabled.
-    pub fn of_database(path: impl AsRef<Path>) -> Outcome<Self> {
-        let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
-        let (scratch, mut tables) = (rusqlite::Connection::open_in_memory()?, Vec::new());
-        for layout in capture::inspect(path)?.0.tables {
-            let (shape, mut defaults) = (capture::introspect::shape(&connection, &layout.table)?, Vec::new());
-            for column in layout
-                .columns
-                .iter()
-                .filter_map(|column| shape.columns.iter().find(|real| real.name == column.name))
-            {
-                // Adding the column to a row shows what SQLite gave the older rows, and fails if no constant would do.
-                let add = format!(
-                    "DROP TABLE IF EXISTS t; CREATE TABLE t (a); INSERT INTO t VALUES (1); ALTER TABLE t ADD COLUMN b {} {} DEFAULT {}",
-                    column.affinity.sql(),
-                    if column.not_null { "NOT NULL" } else { "" },
-                    column
-                        .default
-                        .as_ref()
-                        .map_or("NULL".into(), |default| capture::default_expression(default))
-                );
-                let value = scratch
-                    .script(&add)
-                    .and_then(|()| scratch.all("SELECT b FROM t", [], |row| Ok(sql::cell(row, 0).into())));
-                defaults.push(value.ok().and_then(|mut rows| rows.pop()).filter(|_| !column.is_generated));
-            }
-            tables.push((layout, defaults));
-        }
-        Ok(Self { tables })
-    }
-
-    /// The tables of catalog `C` that are marked `cdc`.
-    pub fn of_catalog<C: Catalog>() -> Outcome<Self> {
-        let mut tables = Vec::new();
-        for descriptor in C::TABLES.iter().filter(|descriptor| descriptor.cdc) {
-            let table = Table::of(descriptor)?;
-            let captured = table.columns.iter().filter(|column| !column.private);
-            let default = |column: &schema_core::Member| {
-                Ok(column.default_cell()?.or(column.shape.is_nullable().then_some(Cell::Null)))
-            };
-            let defaults = captured
-                .map(default)
-                .collect::<Result<_, schema_core::codec::CodecError>>()
-                .map_err(Failure::fatal)?;
-            tables.push((Arc::new(Layout::of(&table)), defaults));
-        }
-        tables.sort_by(|a, b| a.0.table.cmp(&b.0.table));
-        Ok(Self { tables })
-    }
-
-    pub(super) fn layouts(&self) -> Vec<Arc<Layout>> {
-        self.tables.iter().map(|(layout, _)| layout.clone()).collect()
-    }
-}
 
 /// What [`export`] did.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]

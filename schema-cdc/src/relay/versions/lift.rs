@@ -1,96 +1,15 @@
-//! Rows carried from one version of their table to the next.
+//! Rows carried to the newest version of their table.
 
 use std::sync::Arc;
 
 use schema_core::Cell;
 use schema_core::changes::Layout;
 
-use super::descriptor::{Descriptor, extra_columns, is_same_shape};
-use super::folder::{Stage, Text, Versions};
-#[cfg(feature = "lua")]
-use super::script::Script;
+use super::descriptor::{extra_columns, is_same_shape};
+use super::folder::Versions;
+use super::step::{Stage, stamp};
 use crate::sink::json::{JsonRow, parse_cell};
 use crate::{Failure, Outcome};
-
-/// From a table's shape in one version to that in the next.
-pub(super) struct Step {
-    /// Where each new column's value comes from, before any script runs.
-    sources: Vec<Source>,
-    /// A hash of all that decides what the step does.
-    pub hash: u64,
-    #[cfg(feature = "lua")]
-    script: Option<Script>,
-}
-
-enum Source {
-    Column(usize),
-    Value(Cell),
-}
-
-impl Step {
-    pub(super) fn new(
-        old: &Arc<Layout>,
-        descriptor: &Descriptor,
-        new: &Arc<Layout>,
-        file: &Text,
-        script: Option<Text>,
-    ) -> Outcome<Self> {
-        let mut sources = Vec::new();
-        for column in &descriptor.columns {
-            sources.push(match (&column.renamed_from, old.position(&column.name), &column.default) {
-                (Some(name), ..) => Source::Column(old.position(name).ok_or_else(|| file.blame(name, "is not a column of the version before"))?),
-                (None, Some(at), _) => Source::Column(at),
-                (None, None, Some(default)) => Source::Value(default.clone()),
-                (None, None, None) if script.is_some() => Source::Value(Cell::Null),
-                (None, None, None) => {
-                    return Err(file.blame(&column.name, "is new, so older rows need a value: give it `renamed_from` or `default`, or add a script"));
-                }
-            });
-        }
-        let old_key =
-            new.key.iter().map(|at| if let Source::Column(at) = sources[*at] { Some(at) } else { None });
-        if !old_key.eq(old.key.iter().copied().map(Some)) {
-            return Err(file.blame(
-                "key",
-                "is not the key of the version before; a table with another key needs another name",
-            ));
-        }
-        let text = schema_core::backend::to_json(&(
-            descriptor,
-            script.as_ref().map(|script| script.text.trim_end()),
-        ));
-        #[cfg(not(feature = "lua"))]
-        if let Some(script) = script {
-            return Err(Failure::fatal("scripts need the `lua` feature").at(script.path.display()));
-        }
-        Ok(Self {
-            sources,
-            hash: xxhash_rust::xxh3::xxh3_64(text.as_bytes()),
-            #[cfg(feature = "lua")]
-            script: script.map(|text| Script::load(&text, old, new)).transpose()?,
-        })
-    }
-
-    /// The old column that the new one at `at` is declared to be.
-    pub(super) fn source(&self, at: usize) -> Option<usize> {
-        if let Source::Column(old) = self.sources[at] { Some(old) } else { None }
-    }
-
-    /// Without `use_script`, only what is declared is done.
-    #[cfg_attr(not(feature = "lua"), allow(clippy::unnecessary_wraps, reason = "only a script can fail"))]
-    fn apply(&self, old: &[Cell], use_script: bool) -> Result<Vec<Cell>, String> {
-        let declared = self.sources.iter().map(|source| match source {
-            Source::Column(at) => old[*at].clone(),
-            Source::Value(value) => value.clone(),
-        });
-        #[cfg(feature = "lua")]
-        if let Some(script) = self.script.as_ref().filter(|_| use_script) {
-            return script.run(old, &declared.collect::<Vec<_>>());
-        }
-        let _ = use_script;
-        Ok(declared.collect())
-    }
-}
 
 /// How rows of one layout reach the newest version of their table.
 pub(super) struct Route {
@@ -138,7 +57,7 @@ impl Route {
         Some(Self {
             version: stages[stages[..=stage].iter().rposition(|stage| stage.step.is_some()).unwrap_or(0)]
                 .version,
-            stamp: super::rules::stamp(&stages[stage..]),
+            stamp: stamp(&stages[stage..]),
             is_current: stages[stage + 1..].iter().all(|stage| stage.step.is_none()),
             layout: Arc::new(layout),
             order: stages[stage]

@@ -11,10 +11,14 @@ mod lift;
 mod rules;
 #[cfg(feature = "lua")]
 mod script;
+mod shapes;
+mod step;
+mod text;
 mod watched;
 
 pub use check::{Difference, check};
-pub use export::{Exported, Shapes, export};
+pub use export::{Exported, export};
 pub use folder::Versions;
 pub(super) use rules::Rules;
+pub use shapes::Shapes;
 pub(super) use watched::{Lifted, Watched};

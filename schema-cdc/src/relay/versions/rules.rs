@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::descriptor::is_same_shape;
-use super::folder::{Stage, Versions};
+use super::folder::Versions;
+use super::step::{Stage, stamp};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::relay) struct Rules {
@@ -25,14 +26,6 @@ impl Rules {
         let find = || self.stamps.get(table)?.range(version?..).next();
         find().map_or(0, |(_, stamp)| *stamp)
     }
-}
-
-/// The sum of the steps that lead from the first of these stages to the last.
-pub(super) fn stamp(stages: &[Stage]) -> u64 {
-    stages[1..]
-        .iter()
-        .filter_map(|stage| stage.step.as_ref())
-        .fold(0, |sum, step| sum.wrapping_add(step.hash))
 }
 
 impl Versions {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use schema_core::Cell;
 use schema_core::changes::Layout;
 
-use super::folder::Text;
+use super::text::Text;
 use crate::{Failure, Outcome};
 
 const MAX_MEMORY: usize = 64 << 20;

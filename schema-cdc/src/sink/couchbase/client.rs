@@ -13,6 +13,7 @@ use couchbase::scope::Scope;
 use couchbase::transcoding::raw_json;
 use futures_util::TryStreamExt;
 
+use super::keyspace::no_answer;
 use super::{Keyspace, login};
 use crate::{Failure, Outcome};
 
@@ -43,10 +44,6 @@ pub(super) struct Page {
     pub ids: Vec<String>,
     /// Where the next page starts, unless this is the last.
     pub more_after: Option<String>,
-}
-
-pub(super) fn no_answer(timeout: Duration) -> Failure {
-    Failure::transient(format_args!("no answer in {} s (the URL's `timeout`)", timeout.as_secs()))
 }
 
 /// Makes a call that is safe to repeat. The inner error is one that repeating would not change.

@@ -71,3 +71,7 @@ impl fmt::Display for Keyspace {
         self.remote.fmt(f)
     }
 }
+
+pub(super) fn no_answer(timeout: Duration) -> Failure {
+    Failure::transient(format_args!("no answer in {} s (the URL's `timeout`)", timeout.as_secs()))
+}

@@ -30,8 +30,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Keyspace;
-use super::client::no_answer;
-use super::keyspace::PASSWORD_VARIABLE;
+use super::keyspace::{PASSWORD_VARIABLE, no_answer};
 use crate::{Failure, Outcome};
 
 /// A server that refuses a client's certificate says so right after the handshake.
