@@ -138,7 +138,7 @@ impl Twins<'_> {
 
 /// `SCHEMA_SEED` runs one seed, and shows its statements if it fails.
 fn fuzz(mut writer: Foreign, first_seed: u64) {
-    let count = if std::env::var_os("SCHEMA_LONG").is_some() { 600 } else { 30 };
+    let count = schema_tests::scale(30, 600);
     let chosen = std::env::var("SCHEMA_SEED").ok().map(|seed| seed.parse().unwrap());
     let (mut failures, mut succeeded, mut inert) = (Vec::new(), 0, 0);
     for seed in chosen.map_or(first_seed..first_seed + count, |seed| seed..seed + 1) {

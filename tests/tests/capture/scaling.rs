@@ -1,28 +1,9 @@
 //! Work grows in step with the backlog. It is counted in allocations and SQLite's steps, which unlike time are steady.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use rusqlite::{Connection, StatementStatus};
+use schema_tests::allocations::{Counting, allocations};
 
 use crate::app::{TABLE, app};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[allow(unsafe_code, reason = "an allocator cannot be written without it")]
-// SAFETY: every call is passed on unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -78,9 +59,7 @@ fn reading_and_writing_are_linear() {
             let steps = steps(&Connection::open(&app.path).unwrap(), load);
             // A row that is absent makes the reader look ahead.
             app.run("DELETE FROM t WHERE id % 2");
-            let before = ALLOCATIONS.get();
-            mirror.drain(5);
-            let allocations = ALLOCATIONS.get() - before;
+            let (allocations, _) = allocations(|| mirror.drain(5));
             assert_eq!(mirror.difference(), None);
             [allocations, steps]
         });

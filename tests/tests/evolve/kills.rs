@@ -54,7 +54,7 @@ const EACH_COMMIT: usize = 4;
 
 /// Kills a copy of `site` at the first sync or write, another at the next, and so on until one survives.
 fn at_each_disk_call<E: Backend>(site: &Site<E>, stride: usize, verify: impl Fn(Site<E>)) {
-    let stride = if std::env::var_os("SCHEMA_LONG").is_some() { 1 } else { stride };
+    let stride = schema_tests::scale(stride, 1);
     let calls = if E::IS_ROCKS {
         [("fdatasync", 1), ("fsync", stride)]
     } else {

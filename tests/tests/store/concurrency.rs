@@ -6,9 +6,10 @@ use std::thread;
 
 use schema_core::prelude::*;
 use schema_core::{Database, Error, Options};
+use schema_tests::scale;
 
 use crate::bank::{Account, Bank, Receipt, account, audit, found, reconcile, transfer};
-use crate::support::{Backend, DEADLINE, Outcome, Scratch, all, drain, scaled};
+use crate::support::{Backend, DEADLINE, Outcome, Scratch, all, drain};
 
 on_both!(
     eight_threads_keep_the_total,
@@ -24,7 +25,7 @@ on_both!(
 );
 
 fn eight_threads_keep_the_total<E: Backend>() -> Outcome {
-    let (scratch, each) = (Scratch::new(), scaled(25, 500));
+    let (scratch, each) = (Scratch::new(), scale(25, 500));
     let db = Database::<E, Bank>::open(&scratch.path)?;
     found(&db)?;
     thread::scope(|scope| {
@@ -166,7 +167,7 @@ fn a_read_only_store_follows_a_live_writer<E: Backend>() -> Outcome {
     let at_first = reader.snapshot()?;
     thread::scope(|scope| -> Outcome {
         let writer = scope.spawn(|| {
-            for at in 0..scaled(100, 1500) {
+            for at in 0..scale(100, 1500) {
                 let id = transfer(&db, b"").unwrap();
                 if at % 10 == 0 {
                     db.compact().unwrap();

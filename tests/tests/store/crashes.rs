@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use schema_core::prelude::*;
 use schema_core::{Database, Error};
+use schema_tests::scale;
 
 use crate::bank::{Bank, Receipt, audit, found, transfer};
-use crate::support::{Backend, Outcome, Scratch, as_child, open_buffered, output, rerun, scaled};
+use crate::support::{Backend, Outcome, Scratch, as_child, open_buffered, output, rerun};
 
 on_both!(a_killed_writer_loses_nothing, a_full_disk_is_an_error_and_loses_nothing);
 
@@ -32,7 +33,7 @@ fn a_killed_writer_loses_nothing<E: Backend>() -> Outcome {
             db.write(batch)?;
         }
     }
-    let (mut rng, kills) = (fastrand::Rng::with_seed(1), scaled(12, 200));
+    let (mut rng, kills) = (fastrand::Rng::with_seed(1), scale(12, 200));
     for _ in 0..kills / 4 {
         let (scratch, mut stored) = (Scratch::new(), 0);
         found(&scratch.open::<E, Bank>()?)?;

@@ -17,10 +17,6 @@ pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 /// Only a hang takes this long.
 pub const DEADLINE: Duration = Duration::from_mins(2);
 
-pub fn scaled<T>(quick: T, long: T) -> T {
-    if std::env::var_os("SCHEMA_LONG").is_some_and(|value| value == "1") { long } else { quick }
-}
-
 pub trait Backend: Engine {
     /// How the name of the write-ahead log ends.
     const WAL: &str;

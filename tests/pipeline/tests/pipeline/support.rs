@@ -9,14 +9,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
+pub use schema_tests::scale;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_schema-cdc-under-test");
-
-/// `quick` by default, and `long` when `SCHEMA_LONG` is set.
-pub fn scale<T>(quick: T, long: T) -> T {
-    if std::env::var_os("SCHEMA_LONG").is_some() { long } else { quick }
-}
 
 /// Polls until `check` passes, and panics with its last complaint after two minutes.
 #[track_caller]

@@ -9,11 +9,12 @@ use fastrand::Rng;
 use schema_core::changes::{Cursor, Event, Log, Op};
 use schema_core::prelude::*;
 use schema_core::{Error, Result};
+use schema_tests::scale;
 
 use self::followers::Follower;
 use self::keys::Parts;
 use self::model::{App, Counter, Item, Model, Plain, Raw, Refusal, Sample, Write};
-use crate::support::{Backend, Outcome, Scratch, drain, scaled};
+use crate::support::{Backend, Outcome, Scratch, drain};
 
 /// Makes a random write to a store, a batch or a transaction, and to a model. Gives both results.
 macro_rules! write_any {
@@ -176,7 +177,7 @@ fn run<E: Backend>(seed: u64) -> Outcome<Vec<String>> {
 
 #[test]
 fn both_backends_match_the_model_and_each_other() -> Outcome {
-    for seed in 0..scaled(4, 40) {
+    for seed in 0..scale(4, 40) {
         let transcript = run::<schema_rocks::Rocks>(seed)?;
         for seen in ["unique index", "already has a row", "(Create", "(Update", "(Delete"] {
             assert!(transcript.iter().any(|line| line.contains(seen)), "seed {seed} never gave {seen}");
