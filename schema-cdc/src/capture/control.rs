@@ -4,11 +4,13 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
+use schema_core::backend::to_json;
 use schema_core::changes::no_log;
 use schema_core::{Error, Result};
 
+use super::exclusions::Name;
 use super::filter::{Filter, Selection};
-use super::source::Report;
+use super::select::{self, Report};
 use super::{install, introspect};
 use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 
@@ -18,7 +20,9 @@ pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
     let connection = connect_to_write(path.as_ref())?;
     let is_current = connection.reading(|| {
         let wanted = wanted_filter(&connection, selection)?;
-        Ok::<_, Error>(Filter::stored(&connection)? == Some(wanted) && !install::has_drifted(&connection)?)
+        let is_stored =
+            Filter::stored(&connection)?.is_some_and(|stored| to_json(&stored) == to_json(&wanted));
+        Ok::<_, Error>(is_stored && !install::has_drifted(&connection)?)
     })?;
     if !is_current {
         install::change_schema(&connection, &[], || {
@@ -27,6 +31,18 @@ pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
             wanted_filter(&connection, selection)?.save(&connection)
         })?;
     }
+    report(&connection)
+}
+
+/// Ships tables and columns, each `TABLE` or `TABLE.COLUMN`, that were withheld as possible copies of excluded ones.
+pub fn release(path: impl AsRef<Path>, names: &[String]) -> Result<Report> {
+    let connection = connect_to_write(path.as_ref())?;
+    install::change_schema(&connection, &[], || {
+        refuse_if_migrating(path.as_ref())?;
+        let mut filter = Filter::load(&connection)?.ok_or_else(no_log)?;
+        filter.excluded.release(&Name::all(&connection)?, names)?;
+        filter.save(&connection)
+    })?;
     report(&connection)
 }
 
@@ -46,7 +62,7 @@ fn wanted_filter(connection: &Connection, selection: &Selection) -> Result<Filte
 }
 
 fn report(connection: &Connection) -> Result<Report> {
-    connection.reading(|| Ok(install::sources(connection, &Filter::load(connection)?.ok_or_else(no_log)?)?.1))
+    connection.reading(|| Ok(select::sources(connection, &Filter::load(connection)?.ok_or_else(no_log)?)?.1))
 }
 
 /// Removes everything that capture added to a file, changes not yet delivered included.
@@ -65,7 +81,7 @@ pub fn inspect(path: impl AsRef<Path>) -> Result<(Report, bool)> {
     connection.reading(|| {
         let stored = Filter::load(&connection)?;
         let filter = stored.clone().map_or_else(|| wanted_filter(&connection, &Selection::default()), Ok)?;
-        Ok((install::sources(&connection, &filter)?.1, stored.is_some()))
+        Ok((select::sources(&connection, &filter)?.1, stored.is_some()))
     })
 }
 

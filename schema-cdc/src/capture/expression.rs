@@ -1,5 +1,7 @@
 //! The SQL expressions in a schema, made safe to repeat inside a trigger. SQLite reports them only as text.
 
+use std::collections::HashMap;
+
 use schema_core::Cell;
 
 use super::introspect::Shape;
@@ -14,23 +16,15 @@ pub(super) struct Expression {
 /// The terms of a `CREATE INDEX` statement, and its `WHERE` clause.
 pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Expression>) {
     let tokens = tokens(sql);
-    let mut rest = tokens.iter().copied().skip_while(|token| *token != "(").skip(1);
-    let (mut terms, mut term, mut depth) = (Vec::new(), Vec::new(), 0);
-    for token in rest.by_ref() {
-        if depth == 0 && matches!(token, "," | ")") {
-            trim(&mut term);
-            if term.len() > 1 && term.last().is_some_and(|last| is_one_of(last, &["ASC", "DESC"])) {
-                term.pop();
-            }
-            terms.push(expression(&std::mem::take(&mut term), table));
-            if token == ")" {
-                break;
-            }
-        } else {
-            depth += i32::from(token == "(") - i32::from(token == ")");
-            term.push(token);
+    let mut rest = tokens.iter().copied();
+    let term = |mut term: Vec<&str>| {
+        trim(&mut term);
+        if term.len() > 1 && term.last().is_some_and(|last| is_one_of(last, &["ASC", "DESC"])) {
+            term.pop();
         }
-    }
+        expression(&term, table)
+    };
+    let terms = list(&mut rest).into_iter().map(term).collect();
     let mut condition = rest.skip_while(|token| !is_one_of(token, &["WHERE"]));
     (
         terms,
@@ -38,6 +32,49 @@ pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Exp
             .next()
             .map(|_| expression(&condition.filter(|token| *token != ";").collect::<Vec<_>>(), table)),
     )
+}
+
+/// The columns that each generated column of a `CREATE TABLE` reads, directly or through others.
+pub(super) fn of_generated(sql: &str, table: &Shape) -> HashMap<String, Vec<usize>> {
+    let read = |definition: Vec<&str>| {
+        // Any `AS` in parentheses belongs to a `CAST`.
+        let mut depth = 0;
+        let mut rest = definition.into_iter().skip_while(|token| {
+            depth += i32::from(*token == "(") - i32::from(*token == ")");
+            depth > 0 || !is_one_of(token, &["AS"])
+        });
+        expression(&list(&mut rest).concat(), table).columns
+    };
+    if !table.columns.iter().any(|column| column.is_generated) {
+        return HashMap::new();
+    }
+    let direct: Vec<_> = list(&mut tokens(sql).into_iter()).into_iter().map(read).collect();
+    let all = |mut found: Vec<usize>| {
+        while let Some(more) =
+            found.iter().filter_map(|at| direct.get(*at)).flatten().find(|at| !found.contains(at))
+        {
+            found.push(*more);
+        }
+        found
+    };
+    table.columns.iter().zip(&direct).map(|(column, read)| (column.name.clone(), all(read.clone()))).collect()
+}
+
+/// Takes the next list in parentheses from `tokens`, and parts it at its commas.
+fn list<'t>(tokens: &mut impl Iterator<Item = &'t str>) -> Vec<Vec<&'t str>> {
+    let (mut items, mut item, mut depth) = (Vec::new(), Vec::new(), 0);
+    for token in tokens.skip_while(|token| *token != "(").skip(1) {
+        if depth == 0 && matches!(token, "," | ")") {
+            items.push(std::mem::take(&mut item));
+            if token == ")" {
+                break;
+            }
+        } else {
+            depth += i32::from(token == "(") - i32::from(token == ")");
+            item.push(token);
+        }
+    }
+    items
 }
 
 /// A column's default as an expression. There, a lone name is a string.

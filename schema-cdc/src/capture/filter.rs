@@ -1,13 +1,16 @@
 //! Which tables and columns are captured.
 
+use std::sync::Arc;
+
 use rusqlite::Connection;
 use schema_core::backend::{check_format, from_json, to_json};
+use schema_core::changes::Layout;
 use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::exclusions::{Exclusions, Name, TRACER};
-use super::introspect;
-use crate::sql::{Queries, quote};
+use super::{introspect, outbox};
+use crate::sql::{self, Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
 pub(super) const VIEW: &str = "_cdc_filter";
@@ -23,7 +26,7 @@ pub struct Selection {
 }
 
 /// The selection as the file keeps it. Tables marked `cdc` are captured besides.
-#[derive(Default, PartialEq, Clone, Serialize, Deserialize)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub(super) struct Filter {
     all_tables: bool,
     tables: Vec<String>,
@@ -31,17 +34,24 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// The file's filter, unless capture is not enabled. Exclusions are under their present names.
+    /// The file's filter, unless capture is not enabled. Exclusions are under their present names, and cover their possible copies.
     pub(super) fn load(connection: &Connection) -> Result<Option<Self>> {
-        let Some(mut filter) = Self::stored(connection)? else { return Ok(None) };
-        filter.excluded.follow(connection)?;
-        Ok(Some(filter))
+        Self::stored(connection)?.map(|filter| filter.caught_up(connection)).transpose()
     }
 
     /// The same, or a filter that selects nothing. Tracers keep their exclusions even if the view was dropped.
     pub(super) fn load_or_default(connection: &Connection) -> Result<Self> {
-        let mut filter = Self::stored(connection)?.unwrap_or_default();
-        filter.excluded.follow(connection).map(|()| filter)
+        Self::stored(connection)?.unwrap_or_default().caught_up(connection)
+    }
+
+    fn caught_up(mut self, connection: &Connection) -> Result<Self> {
+        self.excluded.follow(connection)?;
+        if !self.excluded.names().is_empty() {
+            let declared = sql::declared_tables(connection)?;
+            let is_declared = |table: &str| declared.iter().any(|stored| stored.table.name == table);
+            self.excluded.withhold_copies(&Name::all(connection)?, &captured(connection)?, is_declared);
+        }
+        Ok(self)
     }
 
     pub(super) fn stored(connection: &Connection) -> Result<Option<Self>> {
@@ -118,6 +128,13 @@ impl Filter {
     pub(super) fn named_tables(&self) -> &[String] {
         &self.tables
     }
+}
+
+/// The tables that have been captured until now.
+pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
+    let images = connection.has("_cdc_images")?.then(|| outbox::images(connection)).transpose()?;
+    let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
+    Ok(current.map(|(image, _)| image.layout).collect())
 }
 
 /// Drops those of our triggers whose names pass the test.

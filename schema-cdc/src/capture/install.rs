@@ -1,16 +1,12 @@
 //! Putting the outbox and the triggers in a file, and keeping them in step with its schema.
 
-use std::sync::Arc;
-
 use rusqlite::Connection;
 use schema_core::backend::to_json;
-use schema_core::changes::Layout;
 use schema_core::{Error, Result};
 
 use super::exclusions::TRACER;
 use super::filter::{self, Filter};
-use super::source::{self, Report, Source};
-use super::{introspect, outbox, triggers};
+use super::{introspect, outbox, select, triggers};
 use crate::sql::Queries;
 
 /// The tables that are useless without each other.
@@ -81,22 +77,8 @@ fn drop_tables(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| connection.script(&format!("DROP TABLE IF EXISTS {table}")))
 }
 
-/// The tables that the filter captures, given those that it has captured so far.
-pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<Source>, Report)> {
-    source::select(connection, filter, &current_layouts(connection)?)
-}
-
-fn current_layouts(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
-    let images = if connection.has("_cdc_images")? {
-        outbox::images(connection)?
-    } else {
-        std::collections::HashMap::new()
-    };
-    Ok(images.into_values().filter(|(_, is_current)| *is_current).map(|(image, _)| image.layout).collect())
-}
-
 fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&str) -> bool) -> Result<()> {
-    let (sources, _) = sources(connection, filter)?;
+    let (sources, _) = select::sources(connection, filter)?;
     if !is_whole(connection)? {
         drop_tables(connection)?;
         outbox::create(connection)?;
@@ -106,7 +88,7 @@ fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&s
         )?;
     }
     connection.script("CREATE TABLE IF NOT EXISTS _cdc_cursors (name TEXT PRIMARY KEY, bookmark TEXT NOT NULL) WITHOUT ROWID")?;
-    let (images, mut gone) = (outbox::images(connection)?, current_layouts(connection)?);
+    let (images, mut gone) = (outbox::images(connection)?, filter::captured(connection)?);
     connection.run("UPDATE _cdc_images SET is_current = 0", [])?;
     for source in &sources {
         let (table, known) =

@@ -130,6 +130,12 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
     Ok(Shape { name, columns, key, key_is_rowid: rowid_key.is_some(), has_rowid: !without_rowid, uniques })
 }
 
+/// The statement that made a table, or nothing if there is none.
+pub(crate) fn definition(connection: &Connection, table: &str) -> Result<String> {
+    let select = "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table'";
+    Ok(connection.first(select, [table])?.unwrap_or_default())
+}
+
 /// A virtual column may call a function that only the application has.
 pub(crate) fn can_read(connection: &Connection, shape: &Shape, column: &str) -> bool {
     !shape.columns.iter().any(|real| real.is_generated && real.name == column)

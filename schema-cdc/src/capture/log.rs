@@ -15,9 +15,10 @@ use schema_core::{Error, Result};
 use super::filter::Filter;
 use super::lookahead::Lookahead;
 use super::outbox::Images;
+use super::redact::Redactions;
 use super::settle::Reader;
 use super::source::Source;
-use super::{control, install, outbox, snapshot};
+use super::{control, install, outbox, select, snapshot};
 use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 
 /// The store that has the file open in this process, and through which it is written.
@@ -52,6 +53,7 @@ struct Known {
     schema_version: Option<i64>,
     images: Images,
     sources: Vec<Source>,
+    redactions: Redactions,
     lookahead: Lookahead,
     /// The `data_version` whose commits have been synced.
     synced: Option<i64>,
@@ -101,9 +103,17 @@ impl Capture {
                     if install::has_drifted(connection)? {
                         return Ok(None);
                     }
-                    let sources = install::sources(connection, &filter)?.0;
+                    let sources = select::sources(connection, &filter)?.0;
                     let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
-                    *known = Known { schema_version: version, images, sources, lookahead, synced: None };
+                    let redactions = Redactions::new(&images, &sources, &filter.excluded);
+                    *known = Known {
+                        schema_version: version,
+                        images,
+                        sources,
+                        redactions,
+                        lookahead,
+                        synced: None,
+                    };
                 }
                 work(connection, known).map(Some)
             })?;
@@ -197,9 +207,10 @@ impl Log for Capture {
             if outbox::anchor_at(connection, after.position)? != Some(after) {
                 return Ok(None);
             }
-            let Known { images, sources, lookahead, .. } = known;
+            let Known { images, sources, redactions, lookahead, .. } = known;
             let mut reader = Reader { connection, images, sources, lookahead };
-            let (entries, last) = reader.page(after.position, through, limit)?;
+            let (mut entries, last) = reader.page(after.position, through, limit)?;
+            redactions.apply(&mut entries);
             Ok(outbox::anchor_at(connection, last)?.map(|last| Page { entries, last }))
         })?;
         self.make_durable(page.as_ref().is_some_and(|page| !page.entries.is_empty())).map(|()| page)

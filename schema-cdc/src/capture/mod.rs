@@ -12,17 +12,19 @@ pub(crate) mod introspect;
 mod log;
 mod lookahead;
 mod outbox;
+mod redact;
+mod select;
 mod settle;
 mod snapshot;
 mod source;
 mod triggers;
 mod warnings;
 
-pub use control::{Migration, disable, enable, inspect};
+pub use control::{Migration, disable, enable, inspect, release};
 #[cfg(feature = "relay")]
 pub(crate) use expression::of_default as default_expression;
 pub(crate) use expression::tokens;
 pub use filter::Selection;
 pub use log::Capture;
 pub(crate) use log::Host;
-pub use source::Report;
+pub use select::Report;

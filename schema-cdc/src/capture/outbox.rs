@@ -155,7 +155,7 @@ pub(super) fn read(
         let damaged = || {
             Error::format(
                 format_args!("record {position} of the outbox"),
-                "it was altered; run `schema-cdc disable`, then `enable`",
+                "it was altered; run `DELETE FROM _cdc_log`, and readers will start over with a snapshot",
             )
         };
         let kinds = [Kind::Marker, Kind::Insert, Kind::Update, Kind::Delete, Kind::Note];

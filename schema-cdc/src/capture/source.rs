@@ -2,28 +2,12 @@
 
 use std::sync::Arc;
 
-use rusqlite::Connection;
-use schema_core::changes::{Column, Layout};
-use schema_core::{Affinity, Cell, Result, Table};
+use schema_core::changes::Layout;
+use schema_core::{Affinity, Cell};
 use serde::{Deserialize, Serialize};
 
-use super::exclusions::Name;
-use super::filter::Filter;
 use super::introspect::{self, Shape};
-use super::warnings;
-use crate::sql::{self, join, quote};
-
-/// What a file captures.
-#[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The captured tables, with the columns that are shipped.
-    pub tables: Vec<Arc<Layout>>,
-    /// Each table or column that was selected but is not shipped, and why.
-    pub skipped: Vec<String>,
-    /// Writes to this schema that triggers may miss.
-    pub warnings: Vec<String>,
-}
+use crate::sql::{join, quote};
 
 /// The values of one image in the outbox: the layout's columns, then perhaps the rowid.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -63,104 +47,6 @@ pub(super) enum Aliases {
 pub(super) struct Source {
     pub shape: Shape,
     pub image: Image,
-}
-
-/// The tables that the filter captures now. `before` is what was captured until now.
-pub(super) fn select(
-    connection: &Connection,
-    filter: &Filter,
-    before: &[Arc<Layout>],
-) -> Result<(Vec<Source>, Report)> {
-    let ((tables, virtuals), declared) =
-        (introspect::table_names(connection)?, sql::declared_tables(connection)?);
-    let (mut sources, mut report) = (Vec::new(), Report::default());
-    let exists = |name: &String| tables.iter().any(|table| table.eq_ignore_ascii_case(name));
-    let virtuals = virtuals.iter().filter(|name| filter.selects(name));
-    report.skipped.extend(virtuals.map(|name| format!("`{name}`: a virtual table cannot have triggers")));
-    report.skipped.extend(
-        filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
-    );
-    // What was excluded may live on under another name, so nothing like it is shipped until the operator has looked.
-    let withheld = |what: String, excluded: &Name| {
-        format!(
-            "{what}: it may be the excluded `{excluded}` under another name; if not, run `schema-cdc enable` again"
-        )
-    };
-    let (excluded, lost_table) = (&filter.excluded, filter.excluded.lost_table(&tables));
-    for name in &tables {
-        let declared = declared.iter().map(|stored| &stored.table).find(|table| table.name == *name);
-        if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) || excluded.contains(name, None)
-        {
-            continue;
-        }
-        let before = before.iter().find(|layout| layout.table.eq_ignore_ascii_case(name));
-        let original = |column: Option<&str>| excluded.original(name, column).filter(|_| declared.is_none());
-        if let Some(suspect) = lost_table.filter(|_| before.is_none()).or_else(|| original(None)) {
-            report.skipped.push(withheld(format!("`{name}`"), suspect));
-            continue;
-        }
-        let shape = introspect::shape(connection, name)?;
-        let lost_column = excluded.lost_column(&shape);
-        let mut is_shipped = |column: &str| {
-            if excluded.contains(name, Some(column)) {
-                return false;
-            }
-            let is_new = || before.is_none_or(|layout| layout.position(column).is_none());
-            let why_not = match lost_column.filter(|_| is_new()).or_else(|| original(Some(column))) {
-                Some(suspect) => withheld(format!("`{name}.{column}`"), suspect),
-                None if introspect::can_read(connection, &shape, column) => return true,
-                None => format!("`{name}.{column}`: only the application can compute it"),
-            };
-            report.skipped.push(why_not);
-            false
-        };
-        match image(&shape, declared, &mut is_shipped) {
-            Ok(image) => {
-                report.tables.push(image.layout.clone());
-                report.warnings.extend(warnings::of(connection, &shape)?);
-                sources.push(Source { shape, image });
-            }
-            Err(why) => report.skipped.push(format!("`{name}`: {why}")),
-        }
-    }
-    Ok((sources, report))
-}
-
-fn image(
-    shape: &Shape,
-    declared: Option<&Table>,
-    is_shipped: &mut dyn FnMut(&str) -> bool,
-) -> Result<Image, String> {
-    // A declared table's columns come in the struct's order, whatever order they were added in.
-    let mut columns = declared.map_or_else(Vec::new, |table| Layout::of(table).columns);
-    columns.retain(|column| shape.columns.iter().any(|real| real.name == column.name));
-    let undeclared =
-        shape.columns.iter().filter(|real| declared.is_none_or(|table| table.position(&real.name).is_none()));
-    columns.extend(undeclared.map(|real| Column { name: real.name.clone(), affinity: real.affinity }));
-    columns.retain(|column| is_shipped(&column.name));
-    let mut layout = Layout {
-        table: shape.name.clone(),
-        version: declared.map_or(0, |table| table.version),
-        columns,
-        key: Vec::new(),
-    };
-    for name in shape.key.iter().map(|part| &shape.columns[part.column].name) {
-        layout.key.push(
-            layout
-                .position(name)
-                .ok_or_else(|| format!("its key column `{name}` is excluded, and a change needs its key"))?,
-        );
-    }
-    let may_be_null = |part: &introspect::Part| !shape.columns[part.column].not_null;
-    let has_rowid =
-        shape.has_rowid && !shape.key_is_rowid && (shape.key.is_empty() || shape.key.iter().any(may_be_null));
-    if shape.has_rowid && !shape.key_is_rowid && shape.rowid().is_none() {
-        return Err("its columns hide every name of the rowid".into());
-    }
-    if let (Some(collation), false) = (shape.foreign_collation(), shape.has_rowid) {
-        return Err(format!("it is stored in the order of `{collation}`, which only the application knows"));
-    }
-    Ok(Image { layout: Arc::new(layout), has_rowid })
 }
 
 impl Source {

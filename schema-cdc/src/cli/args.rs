@@ -42,7 +42,15 @@ pub enum Command {
         #[arg(long, value_name = "TABLE[.COLUMN]")]
         exclude: Vec<String>,
     },
-    /// Remove everything that `enable` added, undelivered changes included
+    /// Ship what was withheld because it may be a copy of an excluded table or column
+    Release {
+        /// The SQLite file
+        db: PathBuf,
+        /// What `status` lists as a possible copy, and is none
+        #[arg(required = true, value_name = "TABLE[.COLUMN]")]
+        names: Vec<String>,
+    },
+    /// Remove everything that `enable` added, undelivered changes and exclusions included
     Disable {
         /// The SQLite file
         db: PathBuf,

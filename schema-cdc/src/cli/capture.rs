@@ -20,6 +20,11 @@ pub fn enable(db: &Path, tables: Vec<String>, exclude: Vec<String>, output: Outp
     output.show(&report, || describe(&report))
 }
 
+pub fn release(db: &Path, names: &[String], output: Output) -> Outcome {
+    let report = capture::release(db, names)?;
+    output.show(&report, || describe(&report))
+}
+
 /// The columns that are shipped, and what is not.
 pub fn describe(report: &Report) -> String {
     let mut lines = vec![format!("capturing {}", output::count(report.tables.len(), "table"))];

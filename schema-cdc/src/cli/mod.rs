@@ -1,5 +1,6 @@
 //! The `schema-cdc` command.
 
+mod agent_file;
 mod args;
 mod capture;
 mod dlq;
@@ -43,6 +44,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command, output: Output) -> Outcome<ExitCode> {
     let done = match command {
         Command::Enable { db, table, exclude } => capture::enable(&db, table, exclude, output),
+        Command::Release { db, names } => capture::release(&db, &names, output),
         Command::Disable { db } => capture::disable(&db, output),
         Command::Tail(args) => capture::tail(&args),
         Command::Resnapshot { db, table } => capture::resnapshot(&db, &table, output),

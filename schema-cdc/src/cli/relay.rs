@@ -9,8 +9,9 @@ use crate::{Failure, Outcome};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::agent_file::AgentFile;
 use super::args::{self, Consume, Running};
-use super::monitor::{AgentFile, Monitor};
+use super::monitor::Monitor;
 use super::output::{Output, count};
 
 /// The first signal stops cleanly, and a second at once.

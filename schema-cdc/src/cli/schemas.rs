@@ -13,13 +13,13 @@ pub fn run(command: &Schemas, output: Output) -> Outcome {
             let exported = versions::export(&Shapes::of_database(db)?, dir)?;
             let folder = dir.join(format!("v{}", exported.version));
             let verb = if exported.is_new { "wrote" } else { "unchanged since" };
-            let todo = if exported.differences.iter().any(|difference| difference.needs.is_some()) {
+            let advice = if exported.differences.iter().any(|difference| difference.needs.is_some()) {
                 "\nadd what is needed to its TABLE.json, or write TABLE.lua beside it; then run `schemas check`"
             } else {
                 ""
             };
             output.show(&exported, || {
-                format!("{verb} {}{}{todo}", folder.display(), lines(&exported.differences))
+                format!("{verb} {}{}{advice}", folder.display(), lines(&exported.differences))
             })
         }
         Schemas::Check(Shape { db, dir }) => {

@@ -13,8 +13,8 @@ use schema_core::changes::{Entry, Log, now_ms};
 use serde::Serialize;
 use serde_json::json;
 
+use super::agent_file::AgentFile;
 use super::args::Status;
-use super::monitor::AgentFile;
 use super::output::{Output, span, table};
 
 pub fn run(args: &Status, output: Output) -> Outcome {

@@ -4,7 +4,6 @@ use rusqlite::Connection;
 use schema_core::backend::{BATCH_ROWS, Placement};
 use schema_core::{Affinity, Cell, Error, Result, Step, Table};
 
-use super::ddl;
 use super::statements::Statements;
 use crate::Options;
 use crate::capture::introspect::{self, Shape};
@@ -75,7 +74,7 @@ fn misfit(connection: &Connection, table: &Table, found: &Shape) -> Result<Optio
     if !key.eq(table.key().iter().map(|column| (&column.name, true))) {
         return Ok(Some("its primary key is not the struct's key, in order and compared bytewise".into()));
     }
-    let definition = ddl::definition(connection, &table.name)?.to_ascii_uppercase();
+    let definition = introspect::definition(connection, &table.name)?.to_ascii_uppercase();
     let words: Vec<_> = definition.split_whitespace().collect();
     Ok(words
         .windows(2)

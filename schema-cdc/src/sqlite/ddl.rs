@@ -42,12 +42,6 @@ pub(super) fn place(
     Ok(Placement { history: Vec::new(), ..placement })
 }
 
-/// The statement that made a table, or nothing if there is none.
-pub(super) fn definition(connection: &Connection, table: &str) -> Result<String> {
-    let select = "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table'";
-    Ok(connection.first(select, [table])?.unwrap_or_default())
-}
-
 /// The legacy rename leaves views and other tables alone, rather than follow it or fail on a missing table.
 pub(super) fn rename(connection: &Connection, from: &str, to: &str) -> Result<()> {
     let (from, to) = (quote(from), quote(to));

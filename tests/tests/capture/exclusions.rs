@@ -1,6 +1,7 @@
 //! What is excluded never reaches the outbox or a reader.
 
 use schema_cdc::capture::{self, Migration};
+use schema_core::Cell;
 
 use crate::app::{App, Mirror, app, show};
 
@@ -86,13 +87,25 @@ fn a_rename_inside_a_migration_is_followed_and_the_rest_is_shipped() {
 }
 
 #[test]
-fn enable_releases_what_was_withheld() {
+fn only_a_release_by_name_ships_what_was_withheld() {
     let mut app = app(SCHEMA);
     app.enable(&[], &["users.secret"]).unwrap();
     app.run("CREATE TABLE riddles (secret, answer)");
     let skipped = capture::inspect(&app.path).unwrap().0.skipped;
     assert!(matches!(&skipped[..], [only] if only.contains("`riddles.secret`")), "{skipped:?}");
-    assert_eq!(app.enable(&[], &[]).unwrap().skipped, [""; 0]);
+    assert_eq!(app.enable(&[], &[]).unwrap().skipped, skipped);
+    let release = |app: &App, name: &str| capture::release(&app.path, &[name.into()]);
+    for other in ["users.secret", "riddles", "riddles.answer"] {
+        assert!(release(&app, other).unwrap_err().to_string().ends_with("these are: riddles.secret"));
+    }
+    let mut mirror = app.mirror();
+    app.run("INSERT INTO riddles VALUES ('q', 'a'); CREATE TABLE backup AS SELECT * FROM users");
+    let skipped = release(&app, "Riddles.SECRET").unwrap().skipped;
+    assert!(matches!(&skipped[..], [only] if only.contains("`backup.secret`")), "{skipped:?}");
+    assert!(show(&mirror.check(10)).contains(&"r riddles ('q', 'a')".into()));
+    assert_eq!(app.enable(&[], &["backup.secret"]).unwrap().skipped, [""; 0]);
+    assert!(release(&app, "backup.secret").unwrap_err().to_string().ends_with("nothing is"));
+    assert_kept(&mut app, &mut mirror, "a release");
 }
 
 #[test]
@@ -103,4 +116,95 @@ fn an_exclusion_outlives_the_filter_view() {
     app.run("DROP VIEW _cdc_filter; DROP TRIGGER _cdc_1_insert; INSERT INTO open VALUES (1)");
     app.enable(&[], &[]).unwrap();
     assert_kept(&mut app, &mut mirror, "dropping the view");
+}
+
+#[test]
+fn a_copy_stays_withheld_whatever_comes_later() {
+    let renamed = "BEGIN; CREATE TABLE n AS SELECT id, name, secret AS s FROM users; DROP TABLE users;
+                   ALTER TABLE n RENAME TO users; COMMIT";
+    let moved = "BEGIN; CREATE TABLE people AS SELECT * FROM users; DROP TABLE users; COMMIT";
+    let cases: [(&str, &[&str]); 4] = [
+        (
+            "users.secret",
+            &["CREATE TABLE backup AS SELECT * FROM users", "ALTER TABLE backup RENAME secret TO s"],
+        ),
+        ("users", &["CREATE TABLE users_old AS SELECT * FROM users", "ALTER TABLE users_old RENAME TO past"]),
+        (
+            "users.secret",
+            &[renamed, "ALTER TABLE users ADD secret", "CREATE TABLE users2 AS SELECT * FROM users"],
+        ),
+        ("users", &[moved, "CREATE TABLE users (id)", "ALTER TABLE people RENAME TO folk"]),
+    ];
+    let mut leaks = Vec::new();
+    for ((exclude, steps), again) in
+        cases.iter().flat_map(|case| [None, Some(0), Some(1)].map(|again| (case, again)))
+    {
+        let mut app = app(&format!("{SCHEMA} CREATE TABLE other (a, b)"));
+        app.enable(&[], &[exclude]).unwrap();
+        let mut mirror = app.mirror();
+        for step in *steps {
+            app.run(step);
+            if let Some(more) = again {
+                app.enable(&[], &["other.b"][..more]).unwrap();
+            }
+            leaks.extend(show(&mirror.check(10)).concat().contains("hush").then_some((step, again)));
+        }
+    }
+    assert_eq!(leaks, []);
+}
+
+#[test]
+fn a_copy_made_while_its_table_was_not_chosen_is_withheld() {
+    let mut app = app(SCHEMA);
+    app.enable(&["users"], &["users.secret"]).unwrap();
+    let mut mirror = app.mirror();
+    app.run("CREATE TABLE backup AS SELECT * FROM users");
+    app.enable(&[], &[]).unwrap();
+    app.enable(&["users", "backup"], &[]).unwrap();
+    assert_kept(&mut app, &mut mirror, "choosing the copy");
+}
+
+#[test]
+fn a_table_is_shipped_again_after_a_rebuild_that_a_reader_saw_halfway() {
+    let mut app = app(SCHEMA);
+    app.enable(&[], &["users.secret"]).unwrap();
+    let mut mirror = app.mirror();
+    for _ in 0..2 {
+        app.run("CREATE TABLE n AS SELECT * FROM users; DROP TABLE users");
+        assert_kept(&mut app, &mut mirror, "the first half");
+        app.run("ALTER TABLE n RENAME TO users");
+        assert!(show(&mirror.check(10)).contains(&"r users (1, 'ann')".into()));
+    }
+}
+
+#[test]
+fn a_column_computed_from_an_excluded_one_is_not_shipped() {
+    let app = app(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, twice AS (`tag` || 'a,b'), name CHECK (name <> secret), secret,
+           /* , */ tag TEXT GENERATED ALWAYS AS (substr(\"SECRET\", 1, 4)) STORED, loud AS (upper(name) || 'secret'));
+         INSERT INTO users VALUES (1, 'ann', 'hush')",
+    );
+    assert_eq!(app.enable(&[], &["users.secret"]).unwrap().skipped.len(), 2);
+    assert!(show(&Mirror::open(&app.path).check(10)).contains(&"r users (1, 'ann', 'ANNsecret')".into()));
+}
+
+#[test]
+fn an_exclusion_covers_the_changes_that_are_not_yet_delivered() {
+    let kept = ["c users (2, 'bob')", "u users (2, 'bo')", "d users (2, 'bo')", "c open 'plain'"];
+    for (exclude, expected) in [("users.secret", &kept[..]), ("users", &kept[3..])] {
+        let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD tag AS (lower(secret))"));
+        let mut mirror = app.capture();
+        app.run(
+            "INSERT INTO users VALUES (2, 'bob', 'hush2'); UPDATE users SET name = 'bo' WHERE id = 2;
+             DELETE FROM users WHERE id = 2; INSERT INTO open VALUES ('plain')",
+        );
+        app.enable(&[], &[exclude]).unwrap();
+        let events = mirror.check(10);
+        assert!(
+            show(&events).starts_with(&Vec::from_iter(expected.iter().map(ToString::to_string))),
+            "{events:?}"
+        );
+        let secret = format!("{:?}", Cell::from("hush2"));
+        assert!(!format!("{events:?}").contains(&secret));
+    }
 }

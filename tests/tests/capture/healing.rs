@@ -125,3 +125,14 @@ fn a_file_loaded_from_a_dump_is_snapshotted() {
     fs::rename(&loaded, &app.path).unwrap();
     assert!(show(&mirror.check(10)).contains(&"begin n".into()));
 }
+
+#[test]
+fn the_advice_for_an_altered_outbox_mends_it_and_keeps_the_exclusions() {
+    let mut app = app(&schema());
+    app.enable(&[], &["t.v"]).unwrap();
+    let mut mirror = app.mirror();
+    app.run("INSERT INTO t VALUES (7, 7, 'hush'); INSERT INTO _cdc_log (tag) VALUES (7)");
+    let error = mirror.feed.read(10).unwrap_err().to_string();
+    app.run(error.split('`').nth(1).unwrap());
+    assert!(show(&mirror.check(10)).contains(&"r t (7, 7)".into()));
+}

@@ -3,10 +3,9 @@
 use rusqlite::Connection;
 use schema_core::{Error, Result, Table};
 
-use crate::capture::introspect::try_writes;
+use crate::capture::introspect::{definition, try_writes};
 use crate::capture::tokens;
 use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, join, quote};
-use crate::sqlite::ddl;
 
 /// Fails if the SQL table has something that a table made from a struct would lack.
 pub(in crate::sqlite) fn refuse_losses(connection: &Connection, stored: &Table) -> Result<()> {
@@ -20,7 +19,7 @@ pub(in crate::sqlite) fn refuse_losses(connection: &Connection, stored: &Table) 
              save what it holds and drop it first"
         ));
     }
-    match undeclarable_clause(&ddl::definition(connection, &stored.name)?) {
+    match undeclarable_clause(&definition(connection, &stored.name)?) {
         Some(clause) => refuse(format!(
             "a rewrite would lose its `{clause}`, which a struct cannot declare; \
              make the table anew without that first"

@@ -14,7 +14,7 @@ const MOST_BATCHES: usize = 64;
 
 /// Creates the empty copy from the table's own definition, so that it keeps what no struct declares.
 pub(super) fn create(connection: &Connection, stored: &Placement, target: &Placement) -> Result<()> {
-    let body = body(&ddl::definition(connection, &stored.rows)?, &stored.rows);
+    let body = body(&introspect::definition(connection, &stored.rows)?, &stored.rows);
     connection.script(&format!("CREATE TABLE {} {body}", quote(&target.rows)))?;
     if connection.has("sqlite_sequence")? {
         let counter = "INSERT INTO sqlite_sequence SELECT ?, seq FROM sqlite_sequence WHERE name = ?";

@@ -10,8 +10,9 @@ use super::*;
 use crate::support::BINARY;
 
 /// The commands that open `DB`.
-const ON_A_FILE: [&str; 9] = [
+const ON_A_FILE: [&str; 10] = [
     "enable DB",
+    "release DB name",
     "disable DB",
     "tail DB --once",
     "status DB",

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::support::rows;
 
-const COMMANDS: &str = "enable disable tail status agent consume verify resnapshot migrate dlq schemas forget-node forget-cursor";
+const COMMANDS: &str = "enable release disable tail status agent consume verify resnapshot migrate dlq schemas forget-node forget-cursor";
 
 #[test]
 fn every_command_has_help_and_is_in_the_reference() {
@@ -58,6 +58,20 @@ fn enable_lists_what_it_ships_and_disable_undoes_it() {
     assert_eq!(json(&site.ok(&words("disable app.db --json"))), json!({ "enabled": false }));
     assert_eq!(schema(), before);
     assert_has(&site.ok(&words("status app.db")), "capture is off");
+}
+
+#[test]
+fn release_ships_what_enable_goes_on_withholding() {
+    let (site, enable) = (Site::new(), words("enable app.db --exclude notes.extra"));
+    site.sql("app.db", NOTES);
+    site.ok(&enable);
+    site.sql("app.db", "CREATE TABLE bills (id, extra)");
+    assert_has(
+        &site.ok(&enable),
+        "not capturing `bills.extra`: it may be a copy of the excluded `notes.extra`",
+    );
+    assert_has(&site.fails(&words("release app.db notes.extra")), "these are: bills.extra");
+    assert_has(&site.ok(&words("release app.db bills.extra")), "  bills: id, extra\n  notes: id, body\n");
 }
 
 #[test]

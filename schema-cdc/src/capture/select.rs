@@ -1,0 +1,128 @@
+//! From the filter to the tables and columns that are shipped, and the reasons for the rest.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::changes::{Column, Layout};
+use schema_core::{Result, Table};
+use serde::Serialize;
+
+use super::exclusions::Name;
+use super::filter::Filter;
+use super::introspect::{self, Shape};
+use super::source::{Image, Source};
+use super::{expression, warnings};
+use crate::sql;
+
+/// What a file captures.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The captured tables, with the columns that are shipped.
+    pub tables: Vec<Arc<Layout>>,
+    /// Each table or column that was selected but is not shipped, and why.
+    pub skipped: Vec<String>,
+    /// Writes to this schema that triggers may miss.
+    pub warnings: Vec<String>,
+}
+
+/// The tables that the filter captures now.
+pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<Source>, Report)> {
+    let ((tables, virtuals), declared) =
+        (introspect::table_names(connection)?, sql::declared_tables(connection)?);
+    let (mut sources, mut report) = (Vec::new(), Report::default());
+    let exists = |name: &String| tables.iter().any(|table| table.eq_ignore_ascii_case(name));
+    let virtuals = virtuals.iter().filter(|name| filter.selects(name));
+    report.skipped.extend(virtuals.map(|name| format!("`{name}`: a virtual table cannot have triggers")));
+    report.skipped.extend(
+        filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
+    );
+    for name in &tables {
+        let declared = declared.iter().map(|stored| &stored.table).find(|table| table.name == *name);
+        if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) {
+            continue;
+        }
+        if let Some(excluded) = filter.excluded.find(name, None) {
+            report.skipped.extend(withheld(excluded));
+            continue;
+        }
+        let shape = introspect::shape(connection, name)?;
+        let inputs = expression::of_generated(&introspect::definition(connection, name)?, &shape);
+        let is_secret = |at: &usize| {
+            let column = &shape.columns[*at].name;
+            filter.excluded.find(name, Some(column)).is_some()
+                || declared
+                    .is_some_and(|table| table.position(column).is_some_and(|at| table.columns[at].private))
+        };
+        let mut is_shipped = |column: &str| {
+            if let Some(excluded) = filter.excluded.find(name, Some(column)) {
+                report.skipped.extend(withheld(excluded));
+                return false;
+            }
+            let mut read = inputs.get(column).into_iter().flatten().copied();
+            let why_not = match read.find(is_secret) {
+                Some(at) => {
+                    format!("it is computed from `{}`, which is not captured", shape.columns[at].name)
+                }
+                None if introspect::can_read(connection, &shape, column) => return true,
+                None => "only the application can compute it".into(),
+            };
+            report.skipped.push(format!("`{name}.{column}`: {why_not}"));
+            false
+        };
+        match image(&shape, declared, &mut is_shipped) {
+            Ok(image) => {
+                report.tables.push(image.layout.clone());
+                report.warnings.extend(warnings::of(connection, &shape)?);
+                sources.push(Source { shape, image });
+            }
+            Err(why) => report.skipped.push(format!("`{name}`: {why}")),
+        }
+    }
+    Ok((sources, report))
+}
+
+/// The reason for a name that the operator did not exclude.
+fn withheld(name: &Name) -> Option<String> {
+    let original = name.like.as_ref()?;
+    Some(format!(
+        "`{name}`: it may be a copy of the excluded `{original}`; if not, ship it with `schema-cdc release`"
+    ))
+}
+
+fn image(
+    shape: &Shape,
+    declared: Option<&Table>,
+    is_shipped: &mut dyn FnMut(&str) -> bool,
+) -> Result<Image, String> {
+    // A declared table's columns come in the struct's order, whatever order they were added in.
+    let mut columns = declared.map_or_else(Vec::new, |table| Layout::of(table).columns);
+    columns.retain(|column| shape.columns.iter().any(|real| real.name == column.name));
+    let undeclared =
+        shape.columns.iter().filter(|real| declared.is_none_or(|table| table.position(&real.name).is_none()));
+    columns.extend(undeclared.map(|real| Column { name: real.name.clone(), affinity: real.affinity }));
+    columns.retain(|column| is_shipped(&column.name));
+    let mut layout = Layout {
+        table: shape.name.clone(),
+        version: declared.map_or(0, |table| table.version),
+        columns,
+        key: Vec::new(),
+    };
+    for name in shape.key.iter().map(|part| &shape.columns[part.column].name) {
+        layout.key.push(
+            layout
+                .position(name)
+                .ok_or_else(|| format!("its key column `{name}` is excluded, and a change needs its key"))?,
+        );
+    }
+    let may_be_null = |part: &introspect::Part| !shape.columns[part.column].not_null;
+    let has_rowid =
+        shape.has_rowid && !shape.key_is_rowid && (shape.key.is_empty() || shape.key.iter().any(may_be_null));
+    if shape.has_rowid && !shape.key_is_rowid && shape.rowid().is_none() {
+        return Err("its columns hide every name of the rowid".into());
+    }
+    if let (Some(collation), false) = (shape.foreign_collation(), shape.has_rowid) {
+        return Err(format!("it is stored in the order of `{collation}`, which only the application knows"));
+    }
+    Ok(Image { layout: Arc::new(layout), has_rowid })
+}
