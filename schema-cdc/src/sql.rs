@@ -68,9 +68,14 @@ pub(crate) fn check_folder(path: &Path) -> Result<()> {
 /// The write-ahead log of a file whose links are resolved. Unlike the file and its `-shm`, it holds no locks
 /// that closing a second descriptor would drop.
 pub(crate) fn wal_path(real: &Path) -> PathBuf {
-    let mut path = real.as_os_str().to_owned();
-    path.push("-wal");
-    path.into()
+    beside(real, "-wal")
+}
+
+/// The path with `suffix` added to its last part.
+pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 #[allow(clippy::needless_pass_by_value, reason = "made for `map_err`")]

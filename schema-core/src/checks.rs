@@ -5,8 +5,9 @@
 use std::fmt::Display;
 use std::marker::PhantomData;
 
-use crate::key::{KeyPart, Ordered};
-use crate::{Descriptor, Form, Previous, Schema, row};
+use crate::field::{Form, KeyPart, Ordered};
+use crate::schema::Previous;
+use crate::{Descriptor, Schema, row};
 
 /// The type of a key field.
 #[diagnostic::on_unimplemented(

@@ -95,11 +95,13 @@ pub enum Error {
 
 impl Error {
     /// An [`Error::Open`] from any cause.
+    #[doc(hidden)]
     pub fn open(path: &Path, reason: impl Display) -> Self {
         Self::Open { path: path.to_owned(), reason: reason.to_string() }
     }
 
     /// An [`Error::Format`] from any cause.
+    #[doc(hidden)]
     pub fn format(what: impl Display, reason: impl Display) -> Self {
         Self::Format { what: what.to_string(), reason: reason.to_string() }
     }

@@ -18,6 +18,7 @@ pub trait FieldCodec<const FIELD: usize>: 'static {
 }
 
 /// Stands in a key or an index for field number `FIELD` of table `T`, which is ordered by its `with` bytes.
+#[doc(hidden)]
 pub struct With<T, const FIELD: usize>(PhantomData<T>);
 
 impl<T: FieldCodec<FIELD>, const FIELD: usize> KeyPart for With<T, FIELD> {}

@@ -25,9 +25,13 @@
 //! Start from the [`Schema`](macro@Schema) derive for the attributes, and from [`Store`] and [`Reader`] for
 //! the calls.
 
+#[doc(hidden)]
 pub mod backend;
+mod catalog;
 pub mod changes;
 mod checks;
+mod clashes;
+#[doc(hidden)]
 pub mod codec;
 mod error;
 mod evolve;
@@ -36,7 +40,6 @@ pub mod key;
 mod observe;
 mod options;
 mod placement;
-mod registry;
 mod row;
 mod schema;
 mod shape;
@@ -45,13 +48,15 @@ mod store;
 mod table;
 mod visit;
 
+pub use catalog::{Catalog, Contains};
+#[doc(inline)]
 pub use codec::{Cell, CellRef};
 pub use error::{Error, Result};
-pub use evolve::{Action, Lineage, Plan, Step, pin};
-pub use field::{Field, Form};
+pub use evolve::{Action, Plan, Step, pin};
+pub use field::Field;
 pub use options::{Durability, Options, Progress};
-pub use registry::{Catalog, Contains};
-pub use schema::{Descriptor, Index, IndexDescriptor, KeyRef, Previous, Row, Schema};
+pub use placement::Placement;
+pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, Row, Schema, Unique};
 pub use schema_core_derive::{Field, Schema};
 pub use shape::{Affinity, Member, Shape, Variant};
 pub use store::{Batch, Changes, Database, Keys, Reader, Scan, Snapshot, Store, Transaction};
@@ -90,9 +95,9 @@ pub mod __private {
     pub use schema_core_derive::catalog;
 
     pub use crate::checks::*;
+    pub use crate::clashes::{Clash, Message, find_clashes, slot_count};
     pub use crate::codec::{CodecResult, Decoder, Encoder};
     pub use crate::field::adapters::*;
-    pub use crate::field::{Borrowed, Ordered, RowDecoder, member, variant};
-    pub use crate::registry::{Clash, Message, find_clashes, slot_count};
+    pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, member, variant};
     pub use crate::row::check;
 }

@@ -31,6 +31,7 @@ pub struct Placement {
     pub indexes: Vec<String>,
 }
 
+#[doc(hidden)]
 impl Placement {
     /// The start of each placement's bookkeeping key, which the table's name ends.
     pub const KEY: &str = "table/";

@@ -35,7 +35,7 @@ pub(crate) fn encode<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> 
     Ok(())
 }
 
-/// Converts a row of `Old` to one of `New`, for [`Previous`](crate::Previous).
+/// Converts a row of `Old` to one of `New`, for [`Previous`](crate::schema::Previous).
 pub fn convert<Old: Schema, New: Schema + TryFrom<Old, Error: std::fmt::Display>>(
     row: &EncodedRow,
 ) -> CodecResult<EncodedRow> {

@@ -57,10 +57,13 @@ pub struct Descriptor {
     /// The number of key fields.
     pub key_len: usize,
     /// Describes the fields: the key's, then the others.
+    #[doc(hidden)]
     pub columns: fn() -> CodecResult<Vec<Member>>,
     /// Reads the row as the struct, and encodes that again.
+    #[doc(hidden)]
     pub check: fn(&EncodedRow) -> CodecResult<EncodedRow>,
     /// The struct named in `from`.
+    #[doc(hidden)]
     pub previous: Option<Previous>,
 }
 
@@ -86,7 +89,7 @@ pub struct Previous {
 
 /// A handle to an index of table `T` over fields of the types `K`, such as `User::BY_EMAIL`.
 pub struct Index<T, K, const UNIQUE: bool> {
-    pub(crate) position: usize,
+    position: usize,
     types: PhantomData<fn() -> (T, K)>,
 }
 
@@ -104,3 +107,33 @@ impl<T, K, const UNIQUE: bool> Clone for Index<T, K, UNIQUE> {
 }
 
 impl<T, K, const UNIQUE: bool> Copy for Index<T, K, UNIQUE> {}
+
+/// An [`Index`] of table `T` over fields of the types `K`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an index of table `{T}`",
+    label = "not a handle of `{T}`",
+    note = "pass one of the table's own handles, such as `BY_EMAIL` for a field `email` marked `index` or `unique`"
+)]
+pub trait IndexOf<T, K>: Copy {
+    #[doc(hidden)]
+    fn position(self) -> usize;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, K, const UNIQUE: bool> IndexOf<T, K> for Index<T, K, UNIQUE> {
+    #[inline]
+    fn position(self) -> usize {
+        self.position
+    }
+}
+
+/// An [`Index`] under which no two rows share a value.
+#[diagnostic::on_unimplemented(
+    message = "`find` needs a unique index",
+    label = "several rows may have one value",
+    note = "use `index(...).equals(value)`, or declare the index `unique`"
+)]
+pub trait Unique {}
+
+#[diagnostic::do_not_recommend]
+impl<T, K> Unique for Index<T, K, true> {}

@@ -132,9 +132,7 @@ impl Drop for Migration {
 
 /// A file of its own, since closing any handle to the database would drop SQLite's locks on it.
 fn lock_path(path: &Path) -> std::io::Result<PathBuf> {
-    let mut name = std::fs::canonicalize(path)?.into_os_string();
-    name.push("-migrate");
-    Ok(name.into())
+    Ok(sql::beside(&path.canonicalize()?, "-migrate"))
 }
 
 pub(super) fn refuse_if_migrating(path: &Path) -> Result<()> {

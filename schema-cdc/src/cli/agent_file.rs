@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::relay::Health;
+use crate::sql::beside;
 
 /// A failing agent writes its file again this often, to show that it still runs.
 const REWRITE: Duration = Duration::from_secs(10);
@@ -20,9 +21,8 @@ pub struct AgentFile {
 impl AgentFile {
     pub fn start(db: &Path, cursor: &str) -> Self {
         let ((updates, received), cursor) = (mpsc::channel::<Option<Health>>(), cursor.to_owned());
-        let mut path = Self::prefix(db).into_os_string();
-        path.push(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(cursor.as_bytes())));
-        let path = PathBuf::from(path);
+        let path =
+            beside(&Self::prefix(db), &format!("{:016x}", xxhash_rust::xxh3::xxh3_64(cursor.as_bytes())));
         let writer = std::thread::spawn(move || {
             let partial = path.with_added_extension("new");
             let mut next = received.recv().ok().flatten();
@@ -64,14 +64,12 @@ impl AgentFile {
             health.trouble.take_if(|_| age > 6 * REWRITE);
             Some((cursor, health))
         };
-        let beside = prefix.parent().and_then(|folder| folder.read_dir().ok());
-        beside.into_iter().flatten().flatten().filter_map(|entry| read(entry.path())).collect()
+        let entries = prefix.parent().and_then(|folder| folder.read_dir().ok());
+        entries.into_iter().flatten().flatten().filter_map(|entry| read(entry.path())).collect()
     }
 
     fn prefix(db: &Path) -> PathBuf {
-        let mut name = std::fs::canonicalize(db).unwrap_or_else(|_| db.to_owned()).into_os_string();
-        name.push("-agent-");
-        name.into()
+        beside(&db.canonicalize().unwrap_or_else(|_| db.to_owned()), "-agent-")
     }
 }
 

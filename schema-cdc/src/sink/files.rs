@@ -134,7 +134,7 @@ impl Records for FileRecords {
         if self.claims.contains_key(node) {
             return Ok(());
         }
-        let folder = beside(&self.path, "-nodes");
+        let folder = sql::beside(&self.path, "-nodes");
         let io = |error| Failure::transient(error).at(folder.display());
         fs::create_dir_all(&folder).map_err(io)?;
         let lock =
@@ -147,11 +147,4 @@ impl Records for FileRecords {
         };
         Ok(())
     }
-}
-
-/// The path with `suffix` added to its last part.
-pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::files::beside;
 use super::json::{Origin, write_envelope};
 use super::{FileRecords, Position, Records, Refusal, Row, Sink};
+use crate::sql::beside;
 use crate::{Failure, Outcome};
 
 /// Appends each change at least once, with its position. The relay's records go in `PATH-state`.

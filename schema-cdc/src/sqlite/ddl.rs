@@ -104,11 +104,7 @@ pub(super) fn add_columns(connection: &Connection, placement: &Placement, stored
 }
 
 fn define(connection: &Connection, table: &Table, column: &Member, kind: &str) -> Result<String> {
-    let unstorable = |error: schema_core::codec::CodecError| Error::Unstorable {
-        table: table.name.clone(),
-        reason: error.to_string(),
-    };
-    let default = match column.default_cell().map_err(unstorable)? {
+    let default = match column.default_cell().map_err(|error| table.unstorable(error))? {
         None => String::new(),
         // Where SQLite would parse the digits to another double, the exact bits go in instead.
         Some(real @ Cell::Real(value))

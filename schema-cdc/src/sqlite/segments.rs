@@ -6,7 +6,7 @@
 use std::ops::Bound;
 
 use schema_core::backend::{Edge, Span};
-use schema_core::{Cell, Error, Member, Result, Table};
+use schema_core::{Cell, Member, Result, Table};
 
 use crate::sql::{push_quoted, quote};
 
@@ -25,7 +25,7 @@ pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Resul
     let cells = |edge: &Edge| {
         let mut cells = Vec::with_capacity(edge.fields);
         let read = table.each_prefix_cell(index, &edge.prefix, edge.fields, |cell| cells.push(cell.into()));
-        read.map_err(|error| Error::Unstorable { table: table.name.clone(), reason: error.to_string() })?;
+        read.map_err(|error| table.unstorable(error))?;
         Ok((cells, edge.after))
     };
     let (start, end) =

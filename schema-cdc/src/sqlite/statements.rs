@@ -122,12 +122,7 @@ impl Statements {
             }
             at += 1;
         });
-        encoded
-            .map_err(|error| Error::Unstorable {
-                table: self.table().name.clone(),
-                reason: error.to_string(),
-            })
-            .and(bound)
+        encoded.map_err(|error| self.table().unstorable(error)).and(bound)
     }
 
     pub(super) fn put_sql(&self, replace: bool) -> &str {
@@ -158,10 +153,7 @@ impl Statements {
                 ) =>
             {
                 let ours = self.conflict(connection, key, value, replace)?;
-                Err(ours.unwrap_or_else(|| Error::Unstorable {
-                    table: self.table().name.clone(),
-                    reason: error.to_string(),
-                }))
+                Err(ours.unwrap_or_else(|| self.table().unstorable(error)))
             }
             Err(error) => Err(sql::convert(error)),
         }

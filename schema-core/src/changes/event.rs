@@ -90,6 +90,7 @@ impl Event {
 
 impl Change {
     /// A row as a snapshot reads it.
+    #[doc(hidden)]
     pub fn read(layout: &Arc<Layout>, head: u64, time_ms: i64, row: Vec<Cell>, rowid: Option<i64>) -> Self {
         Self {
             position: head,

@@ -9,6 +9,7 @@ use super::{Change, Layout};
 use crate::{Cell, Result};
 
 /// A page or a chunk ends with the row that takes it past this size.
+#[doc(hidden)]
 pub const PAGE_BYTES: usize = 2 << 20;
 
 /// A record of the log: its position, and a hash that tells it from any other record that a restored or
@@ -153,11 +154,13 @@ pub trait Log: Send {
 }
 
 /// The time in milliseconds since 1970, as changes carry it.
+#[doc(hidden)]
 pub fn now_ms() -> i64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| i64::try_from(since.as_millis()).unwrap_or(i64::MAX))
 }
 
 /// The error for a database in which nothing is captured.
+#[doc(hidden)]
 pub fn no_log() -> crate::Error {
     crate::Error::Invalid(
         "nothing is captured in this database; mark a table `#[schema(cdc)]`, or run `schema-cdc enable` on a SQLite file"
@@ -166,6 +169,7 @@ pub fn no_log() -> crate::Error {
 }
 
 /// A hash of cells, their classes included, that is the same in every release.
+#[doc(hidden)]
 pub fn hash_cells(cells: &[Cell]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(cells).expect("cells always fit a vector"))
 }

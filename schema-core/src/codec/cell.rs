@@ -52,6 +52,7 @@ impl Cell {
 
     /// The value as part of a row's identity. SQL cannot tell `-0.0` from `0.0`, so they are one key.
     #[must_use]
+    #[doc(hidden)]
     pub fn as_key(&self) -> Self {
         if let Self::Real(value) = self { Self::Real(value + 0.0) } else { self.clone() }
     }
@@ -62,6 +63,7 @@ impl Cell {
     }
 
     /// Shows values as SQL would take them, in parentheses if there are several.
+    #[doc(hidden)]
     pub fn show_all<'c>(cells: impl IntoIterator<Item = &'c Self>) -> String {
         let shown: Vec<_> = cells.into_iter().map(Self::to_string).collect();
         if let [only] = &shown[..] { only.clone() } else { format!("({})", shown.join(", ")) }

@@ -28,6 +28,7 @@ pub struct Step {
     /// The stored table, if there is one.
     pub stored: Option<Placement>,
     /// The declared table and its earlier versions.
+    #[doc(hidden)]
     pub lineage: Lineage,
 }
 
@@ -49,6 +50,7 @@ pub enum Action {
 impl Plan {
     /// Compares the declared tables with the stored ones. `is_foreign` says whether data with no
     /// descriptor has a name.
+    #[doc(hidden)]
     pub fn new<T>(
         declared: &[&'static Descriptor],
         mut stored: Vec<Placement>,

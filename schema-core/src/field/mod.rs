@@ -27,15 +27,19 @@ use crate::{Member, Shape, Variant};
 )]
 pub trait Field: Sized {
     /// What the compiler needs to know about the stored form.
+    #[doc(hidden)]
     const FORM: Form;
 
     /// The stored form.
+    #[doc(hidden)]
     fn shape() -> CodecResult<Shape>;
 
     /// Writes the parts of the value, as [`Field::shape`] describes them.
+    #[doc(hidden)]
     fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult;
 
     /// Reads what [`Field::encode`] wrote.
+    #[doc(hidden)]
     fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self>;
 
     // Generated code names only this trait, so that a type without it is reported once.

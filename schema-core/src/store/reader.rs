@@ -8,7 +8,7 @@ use crate::codec::{KeyBuf, KeyEncoder};
 use crate::key::Key;
 use crate::observe::observe;
 use crate::visit::{Exists, Owned, Viewed, Visit};
-use crate::{Catalog, Contains, Error, Index, KeyRef, Result, Schema};
+use crate::{Catalog, Contains, Error, IndexOf, KeyRef, Result, Schema, Unique};
 
 #[inline]
 pub(super) fn encode_key<T: Schema>(key: KeyRef<'_, T>, bytes: &mut KeyBuf) -> Result<()> {
@@ -33,6 +33,7 @@ pub trait Reader {
     /// The tables that can be read.
     type Catalog: Catalog;
     /// The backend's side.
+    #[doc(hidden)]
     type Source: Source;
 
     #[doc(hidden)]
@@ -88,7 +89,11 @@ pub trait Reader {
     }
 
     /// The row with this value under a unique index. Of several rows with `None`, the first by key.
-    fn find<T: Schema, K: Key>(&self, index: Index<T, K, true>, value: K::Ref<'_>) -> Result<Option<T>>
+    fn find<T: Schema, K: Key>(
+        &self,
+        index: impl IndexOf<T, K> + Unique,
+        value: K::Ref<'_>,
+    ) -> Result<Option<T>>
     where
         Self::Catalog: Contains<T>,
     {
@@ -99,7 +104,7 @@ pub trait Reader {
         if to.wrote_none() {
             return self.index(index).with_value(&bytes).next().transpose();
         }
-        self.source().find(<Self::Catalog as Contains<T>>::INDEX, index.position, &bytes, &mut Owned::new())
+        self.source().find(<Self::Catalog as Contains<T>>::INDEX, index.position(), &bytes, &mut Owned::new())
     }
 
     /// The table's rows in key order, as they are now.
@@ -112,14 +117,11 @@ pub trait Reader {
     }
 
     /// The table's rows in the order of an index, then of the key, as they are now.
-    fn index<T: Schema, K: Key, const UNIQUE: bool>(
-        &self,
-        index: Index<T, K, UNIQUE>,
-    ) -> Scan<'_, Self::Source, T, K>
+    fn index<T: Schema, K: Key>(&self, index: impl IndexOf<T, K>) -> Scan<'_, Self::Source, T, K>
     where
         Self::Catalog: Contains<T>,
     {
         observe!("index", T);
-        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, Some(index.position))
+        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, Some(index.position()))
     }
 }

@@ -17,7 +17,7 @@ impl Member<'_> {
         let ty = &self.field.ty;
         match self.codec {
             Codec::Field => quote!(<#ty as __core::Field>::FORM),
-            _ => quote!(__core::Form::Open),
+            _ => quote!(__p::Form::Open),
         }
     }
 

@@ -42,7 +42,7 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
     let items = quote! {
         #[automatically_derived]
         impl #parameters __core::Field for #ident #arguments #bounds {
-            const FORM: __core::Form = #form;
+            const FORM: __p::Form = #form;
             fn shape() -> __p::CodecResult<__core::Shape> {
                 let __shape = #shape;
                 __p::Ok(__shape)
@@ -65,7 +65,7 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
 fn of_struct(members: &[Member<'_>]) -> Parts {
     let forms = members.iter().map(Member::form);
     Parts {
-        form: newtype(members).map_or_else(|| quote!(__core::Form::nested(&[#(#forms),*])), Member::form),
+        form: newtype(members).map_or_else(|| quote!(__p::Form::nested(&[#(#forms),*])), Member::form),
         shape: shape(members),
         encode: encode_arm(&quote!(Self), &TokenStream::new(), members),
         decode: construct(&quote!(Self), members),
@@ -87,7 +87,7 @@ fn of_enum(variants: &[Variant<'_>]) -> Parts {
     let forms = variants.iter().flat_map(|variant| &variant.members).map(Member::form);
     let names = variants.iter().map(|variant| &variant.name);
     Parts {
-        form: quote!(__core::Form::nested(&[#(#forms),*])),
+        form: quote!(__p::Form::nested(&[#(#forms),*])),
         shape: quote!(__core::Shape::Enum(__p::From::from([#(#shapes),*]))),
         encode,
         decode: quote!(match __from.variant(__p::IntoIterator::into_iter([#(#names),*]))? { #decode }),

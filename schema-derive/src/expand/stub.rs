@@ -51,7 +51,7 @@ pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let items = quote! {
         impl #parameters __core::Field for #ident #arguments #bounds {
-            const FORM: __core::Form = #unknown;
+            const FORM: __p::Form = #unknown;
             fn shape() -> __p::CodecResult<__core::Shape> { #unknown }
             fn encode<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
             fn decode<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }

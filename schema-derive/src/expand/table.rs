@@ -80,7 +80,7 @@ fn checks(table: &Table<'_>) -> TokenStream {
     }
     // Evaluating the forms is what finds recursion and nesting that is too deep.
     let forms = table.members.iter().map(Member::form);
-    checks.extend(quote!(const _: &[__core::Form] = &[#(#forms),*];));
+    checks.extend(quote!(const _: &[__p::Form] = &[#(#forms),*];));
     if let Some(from) = &table.from {
         checks.extend(refuse(from, &quote!(__p::previous_problem(<#row as __core::Schema>::DESCRIPTOR))));
     }

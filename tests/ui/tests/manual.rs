@@ -16,9 +16,10 @@ const INTRODUCTION: &str = "# Compile errors
 Each mistake below fails `cargo check`, on your own token. This page is built from the cases in `tests/ui/cases`:
 `UPDATE_DOCS=1 ./x cargo test -p schema-ui --test manual` rewrites it.
 
-Three mistakes are caught less neatly. Types that contain each other give rustc's \"cycle detected\": mark one field
-`json`. A table listed under two paths gives \"conflicting implementations\": list it once. `[u8; 0]` is reported
-inside `schema-core`: remove the field.
+Four mistakes are caught less neatly. A key of the wrong type gives rustc's own \"expected `u64`, found `&str`\": keys are
+plain types, so that `&String` and `b\"...\"` coerce to them. Types that contain each other give \"cycle detected\":
+mark one field `json`. A table listed under two paths gives \"conflicting implementations\": list it once. `[u8; 0]` is
+reported inside `schema-core`: remove the field.
 ";
 
 struct Case {
