@@ -82,6 +82,11 @@ impl<T> Options<T> {
     }
 
     #[doc(hidden)]
+    pub fn wants_progress(&self) -> bool {
+        self.on_progress.is_some()
+    }
+
+    #[doc(hidden)]
     pub fn report(&self, table: &str, rows: u64) {
         if let Some(report) = &self.on_progress {
             report(Progress { table, rows });

@@ -12,6 +12,10 @@ use crate::Options;
 use crate::capture::install;
 use crate::sql::{self, Queries, quote};
 
+/// The record of a long index build that has begun. `CREATE INDEX` is many times faster than a copy in saved steps,
+/// so it goes first. It can neither report nor resume, so it gets one try, and none if progress is wanted.
+const BUILDING: &str = "building";
+
 pub(super) fn plan(
     connection: &Connection,
     tables: &[&'static Descriptor],
@@ -37,6 +41,8 @@ pub(super) fn run(
 ) -> Result<Vec<Placement>> {
     // Another process may open or write the file between any two transactions, so each round plans anew.
     const ROUNDS: usize = 5;
+    let builds_in_steps =
+        options.wants_progress() || !sql::store_records::<()>(connection, BUILDING)?.is_empty();
     for round in 0..ROUNDS {
         let plan = plan(connection, tables, options)?;
         prepare_file(connection)?;
@@ -51,10 +57,12 @@ pub(super) fn run(
         }
         let mut copied = Vec::new();
         for step in &plan.steps {
+            let is_long_build = rewrite::is_long_index_build(connection, step)?;
+            if is_long_build {
+                ddl::set_record(connection, BUILDING, Some(&()))?;
+            }
             // If another program's writes keep spoiling the copy, `CREATE INDEX` gets through by locking it out.
-            if step.action == Action::Rewrite
-                || (round < 2 && rewrite::is_long_index_build(connection, step)?)
-            {
+            if step.action == Action::Rewrite || (is_long_build && builds_in_steps && round < 2) {
                 copied.push(step);
             }
         }
@@ -62,6 +70,9 @@ pub(super) fn run(
             .and_then(|copied| switch(connection, &plan, &copied, options));
         if let Err(Error::Migration { .. } | Error::MigrationRefused { .. }) = result {
             install::change_schema(connection, &[], || rewrite::discard(connection, &[]))?;
+            if connection.has(sql::STORE_RECORDS)? {
+                ddl::set_record(connection, BUILDING, None::<&()>)?;
+            }
         }
         result?;
     }
@@ -145,6 +156,7 @@ fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Opti
             return Ok(());
         }
         ddl::create_records(connection)?;
+        ddl::set_record(connection, BUILDING, None::<&()>)?;
         let rewritten: Vec<_> = copied.iter().map(|step| &step.table().name[..]).collect();
         rewrite::keep_working(connection, &rewritten, || {
             changed.iter().zip(saved).try_for_each(|(step, copy)| {

@@ -1,4 +1,4 @@
-//! On SQLite, an index on a large table is built in a copy of it, and nobody can tell afterwards.
+//! On SQLite, an index on a large table may be built in a copy of it, and nobody can tell afterwards.
 
 use schema_cdc::{Options, Sqlite};
 use schema_core::prelude::*;
@@ -73,15 +73,19 @@ fn a_key_of_several_columns_is_copied_whole() {
 
 #[test]
 fn a_duplicate_is_named_as_in_a_small_table() {
-    let [small, large] = [9, 5000].map(|count| {
+    let reporting = Options::default().on_progress(|_| {});
+    let cases = [(9, Options::default()), (5000, Options::default()), (5000, reporting)];
+    let [small, large, copied] = cases.map(|(count, options)| {
         let site = Site::<Sqlite>::with::<App1, _>(&users(count));
         site.open::<App1>().put(&User1 { id: 7000, ..user(3) }).unwrap();
-        let refusal = site.refusal::<App2>();
+        let before = sqlite3(&site.path, "SELECT * FROM _schema");
+        let refusal = site.open_with::<App2>(&options).unwrap_err();
+        assert_eq!(sqlite3(&site.path, "SELECT * FROM _schema"), before);
         assert_eq!(site.parts(), ["users"]);
         refusal
     });
     says(&large, "row 7000 of table `users`");
-    assert_eq!(small, large);
+    assert_eq!((&small, &small), (&large, &copied));
 }
 
 #[test]

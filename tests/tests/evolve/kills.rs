@@ -28,12 +28,14 @@ const SIGKILL: i32 = 9;
 fn be_victim<E: Backend, C: Catalog>() {
     let Some(path) = std::env::var_os("VICTIM_DB") else { return };
     let fatal = std::env::var("VICTIM_ROWS").ok().map(|rows| rows.parse::<u64>().unwrap());
-    let options = Options::default().on_progress(move |progress| {
+    let report = move |progress: schema_core::Progress<'_>| {
         if fatal.is_some_and(|rows| progress.rows >= rows) {
             Command::new("sh").args(["-c", &format!("kill -9 {}", std::process::id())]).status().unwrap();
             unreachable!("the process is dead");
         }
-    });
+    };
+    let is_silent = std::env::var_os("VICTIM_SILENT").is_some();
+    let options = if is_silent { Options::default() } else { Options::default().on_progress(report) };
     drop(Database::<E, C>::open_with(path, &options).unwrap());
     std::process::exit(0);
 }
@@ -170,6 +172,27 @@ fn an_index_build_survives_a_kill_at_each_disk_call<E: Backend>() {
 #[test]
 fn an_index_build_in_a_copy_survives_kills_at_disk_calls() {
     kill_index_builds::<Sqlite>(4100, 41);
+}
+
+#[test]
+fn an_index_build_that_was_killed_in_one_statement_goes_on_in_saved_steps() {
+    be_victim::<Sqlite, App2>();
+    let kill_at = |site: &Site<Sqlite>, nth: usize| {
+        let (mut strace, inject) =
+            (Command::new("strace"), format!("--inject=pwrite64:signal=KILL:when={nth}"));
+        strace.args(["-f", "-o", "/dev/null", "--trace=pwrite64", &inject]).args(this_test());
+        assert!(was_killed(site, strace.env("VICTIM_SILENT", "")));
+    };
+    let copies = "SELECT count(*) FROM sqlite_master WHERE name = '_schema_rewrite@users'";
+    let site = Site::<Sqlite>::with::<App1, _>(&users(MANY));
+    // Both builds write far more pages than this, and their bookkeeping far fewer.
+    for expected in ["0", "1"] {
+        kill_at(&site, 80);
+        assert_eq!(sqlite3(&site.path, copies), expected);
+    }
+    assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&users(MANY)));
+    assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
+    assert_eq!(sqlite3(&site.path, "SELECT count(*) FROM _schema WHERE key = 'building'"), "0");
 }
 
 fn kill_index_builds<E: Backend>(count: u32, stride: usize) {

@@ -21,25 +21,27 @@ pub fn additive(config: &Config) -> Result<Vec<Table>> {
 }
 
 pub fn rewrite(config: &Config) -> Result<Vec<Table>> {
-    tenfold(config, ("rewrite", Step::Rewrite), [Target::AtMost(12.0), Target::AtMost(1.2)])
+    tenfold(config, &[("rewrite", Step::Rewrite)], [Target::AtMost(12.0), Target::AtMost(1.2)])
 }
 
 pub fn index_build(config: &Config) -> Result<Vec<Table>> {
-    tenfold(config, ("index build", Step::AddIndex), [Target::AtMost(12.0), Target::AtMost(1.2)])
+    let steps = [("index build", false), ("index build with `on_progress`", true)]
+        .map(|(name, reports_progress)| (name, Step::AddIndex { reports_progress }));
+    tenfold(config, &steps, [Target::AtMost(12.0), Target::AtMost(1.2)])
 }
 
 pub fn drop_retired(config: &Config) -> Result<Vec<Table>> {
-    tenfold(config, ("drop_retired", Step::DropRetired), [Target::Report; 2])
+    tenfold(config, &[("drop_retired", Step::DropRetired)], [Target::Report; 2])
 }
 
 fn large(config: &Config) -> u64 {
     if config.quick { 300_000 } else { 5_000_000 }
 }
 
-fn tenfold(config: &Config, step: (&str, Step), targets: [Target; 2]) -> Result<Vec<Table>> {
+fn tenfold(config: &Config, steps: &[(&str, Step)], targets: [Target; 2]) -> Result<Vec<Table>> {
     let [mut time, mut memory] = [("time", targets[0]), ("peak memory", targets[1])]
         .map(|(label, target)| Table::new(label, "a tenth of the rows", target));
-    for (what, [large, small]) in measure(config, &[step], [large(config), large(config) / 10], 3)? {
+    for (what, [large, small]) in measure(config, steps, [large(config), large(config) / 10], 3)? {
         let (most, least) = large.peak_bytes.zip(small.peak_bytes).context("peak memory needs Linux")?;
         time.lines.push(line(config, what.clone(), Unit::Seconds, large.seconds, small.seconds));
         memory.lines.push(line(config, what, Unit::Bytes, most, least));

@@ -19,7 +19,7 @@ pub enum Step {
     CopyTo(PathBuf),
     Plan,
     AddField,
-    AddIndex,
+    AddIndex { reports_progress: bool },
     Rewrite,
     DropRetired,
 }
@@ -101,15 +101,20 @@ pub fn serve<E: Backend>() -> Result<()> {
 }
 
 impl Request {
-    fn options<E: Backend>() -> Options<E::Tuning> {
-        Options::default().tuning(E::tuning(CACHE_BYTES))
+    fn options<E: Backend>(&self) -> Options<E::Tuning> {
+        let options = Options::default().tuning(E::tuning(CACHE_BYTES));
+        if let Step::AddIndex { reports_progress: true } = self.step {
+            options.on_progress(|_| {})
+        } else {
+            options
+        }
     }
 
     /// Opens the database, and times that.
     fn open<E: Backend, C: Catalog>(&self) -> Result<(Database<E, C>, Outcome)> {
         let mut db = None;
         let outcome = timed(1, || {
-            db = Some(Database::open_with(&self.path, &Self::options::<E>())?);
+            db = Some(Database::open_with(&self.path, &self.options::<E>())?);
             Ok(0)
         })?;
         Ok((db.expect("it was opened"), outcome))
@@ -130,7 +135,7 @@ impl Request {
             Step::Fill => self.fill::<E>(&rows),
             Step::CopyTo(copy) => self.copy::<E>(copy),
             Step::Plan => timed(1, || {
-                Ok(Database::<E, WithField>::plan(&self.path, &Self::options::<E>())?.steps.len() as u64)
+                Ok(Database::<E, WithField>::plan(&self.path, &self.options::<E>())?.steps.len() as u64)
             }),
             Step::AddField => {
                 let (db, outcome) = self.open::<E, WithField>()?;
@@ -139,7 +144,7 @@ impl Request {
                 };
                 check(&|row| Ok(db.get::<Extended>(row.id)?.and_then(read))).map(|()| outcome)
             }
-            Step::AddIndex => {
+            Step::AddIndex { .. } => {
                 let (db, outcome) = self.open::<E, WithIndex>()?;
                 let read = |row: Indexed| digest(row.id, &row.name, row.team, row.score, &row.body);
                 let team = |team| db.index(Indexed::BY_TEAM).equals(team).collect::<Result<Vec<_>, _>>();
