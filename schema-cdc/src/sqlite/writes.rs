@@ -38,12 +38,13 @@ impl Session<'_> {
     }
 
     fn delete_range(&self, table: &Statements, span: &Span) -> Result<()> {
-        let connection = self.connection();
-        // The segments are separate statements, and must fail as one.
+        let (connection, segments) = (self.connection(), segments::of_span(table.table(), None, span)?);
+        if let ([segment], false) = (&segments[..], table.table().cdc) {
+            return delete_segment(connection, table, segment);
+        }
+        // Several statements must fail as one, which costs a copy of each page that they change.
         connection.run("SAVEPOINT range", [])?;
-        let deleted = segments::of_span(table.table(), None, span).and_then(|segments| {
-            segments.iter().try_for_each(|segment| delete_segment(connection, table, segment))
-        });
+        let deleted = segments.iter().try_for_each(|segment| delete_segment(connection, table, segment));
         let undone = if deleted.is_err() { connection.run("ROLLBACK TO range", []) } else { Ok(0) };
         deleted.and(undone).and_then(|_| connection.run("RELEASE range", [])).map(drop)
     }
