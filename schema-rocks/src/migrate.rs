@@ -18,6 +18,9 @@ use crate::{Options, engine_error, meta};
 
 /// The new families are flushed after this much, long before their memtables would fill.
 const FLUSHED_BYTES: usize = 4 << 20;
+/// It doubles after each so many flushes, until the memtables do fill. Rows in key order are never merged into
+/// larger files, and RocksDB keeps every file open.
+const FLUSHES_PER_SIZE: u32 = 64;
 
 /// Work towards a table's next placement.
 #[derive(Serialize, Deserialize)]
@@ -71,7 +74,10 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
         let has_log = work.iter().any(|(step, _)| step.table().cdc).then_some(log::FAMILY);
         let names = work.iter().flat_map(|(_, pending)| pending.target.names()).map(String::as_str);
         families = families.create(names.chain(has_log), &options.tuning)?;
-        let filled = work.iter_mut().try_for_each(|(step, pending)| fill(&families, step, pending, options));
+        let mut flushes = 0;
+        let filled = work
+            .iter_mut()
+            .try_for_each(|(step, pending)| fill(&families, step, pending, options, &mut flushes));
         if let Err(error @ Error::Migration { .. }) = filled {
             return give_up(families, options, |_| true)
                 .and_then(|left| leave_no_trace(left, options))
@@ -181,7 +187,13 @@ fn prepare<'p>(families: &Families, plan: &'p Plan) -> Result<Vec<(&'p Step, Pen
 }
 
 /// Reads the step's rows, and converts, checks or indexes each.
-fn fill(families: &Families, step: &Step, pending: &mut Pending, options: &Options) -> Result<()> {
+fn fill(
+    families: &Families,
+    step: &Step,
+    pending: &mut Pending,
+    options: &Options,
+    flushes: &mut u32,
+) -> Result<()> {
     if !step.reads_rows() {
         return Ok(());
     }
@@ -224,11 +236,11 @@ fn fill(families: &Families, step: &Step, pending: &mut Pending, options: &Optio
         save(families, &mut batch, pending)?;
         unflushed += batch.size_in_bytes();
         families.db().write(batch).map_err(engine_error)?;
-        if unflushed >= FLUSHED_BYTES {
+        if unflushed >> (*flushes / FLUSHES_PER_SIZE) >= FLUSHED_BYTES {
             for name in &pending.created {
                 families.db().flush_cf(families.handle(families.find(name)?)).map_err(engine_error)?;
             }
-            unflushed = 0;
+            (unflushed, *flushes) = (0, *flushes + 1);
         }
         options.report(&new.name, pending.rows);
     }

@@ -34,32 +34,34 @@ fn table_files_have_format_version_6() -> Outcome {
     Ok(())
 }
 
-#[test]
-fn a_rewrite_flushes_its_rows_as_it_goes() -> Outcome {
-    #[derive(Schema)]
-    #[schema(name = "tick", version = 2, from = Tick)]
-    struct Renamed {
-        #[schema(key)]
-        at: u32,
-        bytes: Vec<u8>,
-    }
-    impl From<Tick> for Renamed {
-        fn from(Tick { at, data }: Tick) -> Self {
-            Self { at, bytes: data }
-        }
-    }
-    catalog!(Later { Renamed });
+#[derive(Schema)]
+#[schema(name = "tick", version = 2, from = Tick)]
+struct Renamed {
+    #[schema(key)]
+    at: u32,
+    bytes: Vec<u8>,
+}
 
+impl From<Tick> for Renamed {
+    fn from(Tick { at, data }: Tick) -> Self {
+        Self { at, bytes: data }
+    }
+}
+
+catalog!(Later { Renamed });
+
+/// RocksDB keeps each file open, so a large table must not end as a file for each 4 MiB.
+#[test]
+fn a_rewrite_flushes_its_rows_as_it_goes_into_files_that_grow() -> Outcome {
     let scratch = Scratch::new();
     let db = scratch.open::<Rocks, Ticks>()?;
-    (0..10).try_for_each(|at| db.put(&Tick { at, data: vec![7; 1 << 20] }))?;
+    (0..84).try_for_each(|at| db.put(&Tick { at, data: vec![7; 4 << 20] }))?;
     drop(db);
-    assert_eq!(scratch.open::<Rocks, Later>()?.scan::<Renamed>().keys().count(), 10);
+    assert_eq!(scratch.open::<Rocks, Later>()?.scan::<Renamed>().keys().count(), 84);
     let options = rocksdb::Options::default();
     let families = rocksdb::DB::list_cf(&options, &scratch.path)?;
     let files = rocksdb::DB::open_cf_for_read_only(&options, &scratch.path, families, false)?.live_files()?;
-    // Two of 4 MiB on the way, and the rest when the database is opened again without its old family.
-    assert_eq!(files.iter().filter(|file| file.column_family_name.starts_with("tick@")).count(), 3);
+    assert_eq!(files.iter().filter(|file| file.column_family_name.starts_with("tick@")).count(), 64 + 10);
     Ok(())
 }
 
