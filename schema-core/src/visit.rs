@@ -13,7 +13,7 @@ pub trait Visit {
     type Output;
     /// Whether only the key is read, so that a backend need not fetch the rest.
     const KEYS_ONLY: bool = false;
-    /// Whether a backend may allocate as it goes, which it may not while it lends out rows.
+    /// Whether the caller gets a copy of the row, so that a backend may allocate too, and no closure runs meanwhile.
     const MAY_ALLOCATE: bool = false;
 
     /// Reads the row.
@@ -31,6 +31,7 @@ impl<T> Owned<T> {
 
 impl<T: Schema> Visit for Owned<T> {
     type Output = T;
+    const MAY_ALLOCATE: bool = true;
 
     #[inline]
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<T> {
@@ -58,7 +59,7 @@ pub(crate) struct Kept<V: Visit>(pub V, pub Option<V::Output>);
 impl<V: Visit> Visit for Kept<V> {
     type Output = ();
     const KEYS_ONLY: bool = V::KEYS_ONLY;
-    const MAY_ALLOCATE: bool = true;
+    const MAY_ALLOCATE: bool = V::MAY_ALLOCATE;
 
     #[inline]
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult {

@@ -19,6 +19,7 @@ use crate::primary::Primary;
 use crate::secondary::Secondary;
 use crate::stored::Stored;
 use crate::transaction::RocksTransaction;
+use crate::tuning::declared_name;
 use crate::{Options, Tuning, engine_error, meta, migrate};
 
 /// The engine behind [`RocksStore`](crate::RocksStore).
@@ -50,7 +51,7 @@ fn may_be_shared(families: &[String], tables: &[&Descriptor]) -> bool {
     }
     tables.iter().any(|table| table.raw)
         || !families.iter().any(|name| name == meta::FAMILY)
-        || !families.iter().all(|name| ours.contains(name.split('@').next().unwrap_or(name)))
+        || !families.iter().all(|name| ours.contains(declared_name(name)))
 }
 
 /// RocksDB syncs what is in a new folder, but not the folder's own name.
@@ -72,9 +73,8 @@ impl Engine for Rocks {
                 .collect::<Result<Arc<[_]>>>()
         };
         let names = Families::list(path)?;
-        let declared = tables.iter().map(|table| 1 + table.indexes.len()).sum();
-        let count = names.as_ref().map_or(0, Vec::len).max(declared);
-        let options = &options.clone().tuning(options.tuning.for_families(count));
+        let tuning = options.tuning.for_catalog(tables, names.as_ref().map_or(0, Vec::len));
+        let options = &options.clone().tuning(tuning);
         if options.read_only {
             let names = names.ok_or_else(|| Error::open(path, "there is no database there to read"))?;
             let secondary = Secondary::new(path, names, &options.tuning)?;
@@ -100,7 +100,7 @@ impl Engine for Rocks {
         if is_new {
             sync_parent(path)?;
         }
-        let primary = Primary::new(families, tables.clone(), options.durability)?;
+        let primary = Primary::new(families, tables.clone(), options)?;
         Ok(Self { instance: Instance::Primary(Arc::new(primary)), tables })
     }
 
@@ -116,31 +116,21 @@ impl Engine for Rocks {
     }
 
     fn write<'o>(&self, mut ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
-        /// A record's tag, family and two lengths.
-        const FRAMING: usize = 12;
-        let size_if_blind = ops.clone().try_fold(FRAMING, |size, op| match op {
+        let blind = |op| match op {
             Op::Put { table, key, value, replace: true } if self.tables[table].is_plain() => {
-                Some(size + FRAMING + key.len() + value.len())
+                Some((self.tables[table].rows, key, Some(value)))
             }
-            Op::Delete { table, key } if self.tables[table].is_plain() => Some(size + FRAMING + key.len()),
+            Op::Delete { table, key } if self.tables[table].is_plain() => {
+                Some((self.tables[table].rows, key, None))
+            }
             _ => None,
-        });
-        let Some(size) = size_if_blind else {
-            let mut transaction = self.begin()?;
-            ops.try_for_each(|op| transaction.apply(op))?;
-            return transaction.commit();
         };
-        // Writes that read nothing need no staging, and are put together outside the lock.
-        let (primary, mut batch) = (self.primary()?, WriteBatch::with_capacity_bytes(size));
-        let family = |table: usize| primary.families.handle(self.tables[table].rows);
-        for op in ops {
-            match op {
-                Op::Put { table, key, value, .. } => batch.put_cf(family(table), key, value),
-                Op::Delete { table, key } => batch.delete_cf(family(table), key),
-                Op::DeleteRange { .. } => unreachable!("ranges are staged"),
-            }
+        if let Some(writes) = ops.clone().map(blind).collect() {
+            return self.primary()?.write_blind(writes);
         }
-        primary.commit(primary.lock()?, batch, &[])
+        let mut transaction = self.begin()?;
+        ops.try_for_each(|op| transaction.apply(op))?;
+        transaction.commit()
     }
 
     fn begin(&self) -> Result<RocksTransaction<'_>> {
@@ -235,9 +225,14 @@ impl Source for Rocks {
             return self.snapshot()?.get(table, key, visit);
         };
         let table = &self.tables[table];
-        primary
-            .families
-            .with_value(table.rows, key, &primary.read_options, |value| table.visit(key, value, visit))
+        primary.recent.now().with_value(
+            &primary.families,
+            table.rows,
+            key,
+            &primary.read_options,
+            V::MAY_ALLOCATE,
+            |value| table.visit(key, value, visit),
+        )
     }
 
     fn multi_get<V: Visit>(

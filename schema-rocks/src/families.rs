@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use rocksdb::{
-    ColumnFamily, ColumnFamilyDescriptor, DBWithThreadMode, ErrorKind, SingleThreaded, WriteBatch,
+    ColumnFamily, ColumnFamilyDescriptor, DBWithThreadMode, ErrorKind, ReadOptions, SingleThreaded,
+    WriteBatch,
 };
 use schema_core::{Error, Result};
 
@@ -14,6 +15,14 @@ pub(crate) type Db = DBWithThreadMode<SingleThreaded>;
 /// A column family's place among the open ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Family(usize);
+
+impl Family {
+    /// Its position in [`Families::names`].
+    #[inline]
+    pub(crate) fn place(self) -> usize {
+        self.0
+    }
+}
 
 type Handles<'a> = Vec<&'a ColumnFamily>;
 
@@ -28,6 +37,9 @@ self_cell::self_cell!(
 pub(crate) struct Families {
     resolved: Resolved,
     names: Vec<String>,
+    /// They own any compaction filter, and the crate keeps only the options that the database was opened with.
+    /// Declared last, so that they are dropped after it.
+    created_with: Vec<rocksdb::Options>,
 }
 
 /// How the folder is opened.
@@ -92,30 +104,31 @@ impl Families {
             ),
             _ => Error::open(path, error),
         })?;
-        Ok(Self::resolve(db, names))
+        Ok(Self::resolve(db, names, Vec::new()))
     }
 
-    fn resolve(db: Db, names: Vec<String>) -> Self {
+    fn resolve(db: Db, names: Vec<String>, created_with: Vec<rocksdb::Options>) -> Self {
         let resolved = Resolved::new(db, |db| {
             names.iter().map(|name| db.cf_handle(name).expect("it was opened")).collect()
         });
-        Self { resolved, names }
+        Self { resolved, names, created_with }
     }
 
     /// Creates each of `wanted` that is missing. Families already found keep their places.
     pub(crate) fn create<'n>(
-        self,
+        mut self,
         wanted: impl IntoIterator<Item = &'n str>,
         tuning: &Tuning,
     ) -> Result<Self> {
         let (mut db, mut names) = (self.resolved.into_owner(), self.names);
         for name in wanted {
             if !names.iter().any(|known| known == name) {
-                db.create_cf(name, &tuning.family_options(name)).map_err(engine_error)?;
+                db.create_cf(name, self.created_with.push_mut(tuning.family_options(name)))
+                    .map_err(engine_error)?;
                 names.push(name.to_owned());
             }
         }
-        Ok(Self::resolve(db, names))
+        Ok(Self::resolve(db, names, self.created_with))
     }
 
     /// Erases families. Any [`Family`] found before is void.
@@ -149,6 +162,19 @@ impl Families {
         self.resolved.borrow_dependent()[family.0]
     }
 
+    /// What `read` makes of the value of a key.
+    #[inline]
+    pub(crate) fn with_value<R>(
+        &self,
+        family: Family,
+        key: &[u8],
+        options: &ReadOptions,
+        read: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<Option<R>> {
+        let value = self.db().get_pinned_cf_opt(self.handle(family), key, options).map_err(engine_error)?;
+        value.as_deref().map(read).transpose()
+    }
+
     pub(crate) fn names(&self) -> &[String] {
         &self.names
     }
@@ -166,6 +192,15 @@ impl Families {
         keys.seek_to_last();
         keys.status().map_err(engine_error)?;
         Ok(keys.key().map(|last| [last, &[0]].concat()))
+    }
+
+    /// Adds the setting of a key to `batch`, or with `None` its deletion.
+    #[inline]
+    pub(crate) fn set(&self, batch: &mut WriteBatch, family: Family, key: &[u8], value: Option<&[u8]>) {
+        match value {
+            Some(value) => batch.put_cf(self.handle(family), key, value),
+            None => batch.delete_cf(self.handle(family), key),
+        }
     }
 
     pub(crate) fn clear(&self, family: Family, batch: &mut WriteBatch) -> Result<()> {

@@ -32,6 +32,7 @@ mod meta;
 mod migrate;
 mod moment;
 mod primary;
+mod recent;
 mod secondary;
 mod staged;
 mod stored;

@@ -10,6 +10,7 @@ use schema_core::codec::KeyBuf;
 use crate::engine_error;
 use crate::families::{Db, Families, Family};
 use crate::merged::{ByteRange, Merged};
+use crate::recent::RecentAsOf;
 use crate::secondary::{Held, Lease};
 use crate::staged::Staged;
 use crate::stored::Stored;
@@ -28,13 +29,13 @@ pub struct Moment<'a> {
 pub(crate) enum Hold<'a> {
     /// No one else can write, or the instance is a secondary that moves only when its holder says so.
     Writer,
-    Snapshot(SnapshotWithThreadMode<'a, Db>),
+    Snapshot(SnapshotWithThreadMode<'a, Db>, RecentAsOf<'a>),
 }
 
 impl Hold<'_> {
     fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
-        if let Self::Snapshot(snapshot) = self {
+        if let Self::Snapshot(snapshot, _) = self {
             options.set_snapshot(snapshot);
         }
         options
@@ -83,10 +84,36 @@ impl<'a> Moment<'a> {
         Merged::new(self.families.clone(), family, options, None, range, false)
     }
 
+    /// [`Moment::with_value`] for a row or an index entry that `V` is to visit, which the row cache may have.
+    #[inline]
+    fn with_visited<V: Visit, R>(
+        &self,
+        family: Family,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<Option<R>> {
+        match self.recent() {
+            Some(recent) => {
+                recent.with_value(&self.families, family, key, &self.options, V::MAY_ALLOCATE, read)
+            }
+            None => self.with_value(family, key, read),
+        }
+    }
+
+    #[inline]
+    fn recent(&self) -> Option<RecentAsOf<'a>> {
+        if let Hold::Snapshot(_, recent) = self.hold { Some(recent) } else { None }
+    }
+
     /// What `read` makes of the value of the row that an index entry points to.
     #[inline]
-    fn follow<R>(&self, table: &Stored, key: &[u8], read: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
-        self.with_value(table.rows, key, read)?.ok_or_else(|| table.missing(key))
+    fn follow<V: Visit, R>(
+        &self,
+        table: &Stored,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> Result<R>,
+    ) -> Result<R> {
+        self.with_visited::<V, R>(table.rows, key, read)?.ok_or_else(|| table.missing(key))
     }
 
     /// Hands each key and its value to `take`, in order.
@@ -103,29 +130,24 @@ impl<'a> Moment<'a> {
                     .map_or_else(|| take(key, None), Ok)
             });
         }
-        let values = self.families.db().batched_multi_get_cf_opt(
-            self.families.handle(family),
-            keys,
-            false,
-            &self.options,
-        );
-        keys.iter()
-            .zip(values)
-            .try_for_each(|(key, value)| take(key, value.map_err(engine_error)?.as_deref()))
-    }
-}
-
-impl Families {
-    #[inline]
-    pub(crate) fn with_value<R>(
-        &self,
-        family: Family,
-        key: &[u8],
-        options: &ReadOptions,
-        read: impl FnOnce(&[u8]) -> Result<R>,
-    ) -> Result<Option<R>> {
-        let value = self.db().get_pinned_cf_opt(self.handle(family), key, options).map_err(engine_error)?;
-        value.as_deref().map(read).transpose()
+        let recent = self.recent();
+        let kept: Vec<_> = keys.iter().map(|key| recent?.get(family, key)).collect();
+        let missed: Vec<_> =
+            keys.iter().zip(&kept).filter_map(|(key, kept)| kept.is_none().then_some(key)).collect();
+        let (db, handle) = (self.families.db(), self.families.handle(family));
+        let found =
+            (!missed.is_empty()).then(|| db.batched_multi_get_cf_opt(handle, missed, false, &self.options));
+        let mut found = found.into_iter().flatten();
+        keys.iter().zip(kept).try_for_each(|(key, kept)| {
+            if let Some(row) = kept {
+                return take(key, Some(row.value()));
+            }
+            let value = found.next().expect("each key has a result").map_err(engine_error)?;
+            if let Some((recent, value)) = recent.zip(value.as_ref()) {
+                recent.offer(family, key, value);
+            }
+            take(key, value.as_deref())
+        })
     }
 }
 
@@ -138,7 +160,7 @@ impl Source for Moment<'_> {
     #[inline]
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let table = &self.tables[table];
-        self.with_value(table.rows, key, |value| table.visit(key, value, visit))
+        self.with_visited::<V, _>(table.rows, key, |value| table.visit(key, value, visit))
     }
 
     fn multi_get<V: Visit>(
@@ -163,8 +185,8 @@ impl Source for Moment<'_> {
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
         let table = &self.tables[table];
-        self.with_value(table.indexes[index], value, |key| {
-            self.follow(table, key, |value| table.visit(key, value, visit))
+        self.with_visited::<V, _>(table.indexes[index], value, |key| {
+            self.follow::<V, _>(table, key, |value| table.visit(key, value, visit))
         })
     }
 

@@ -6,16 +6,18 @@ use rocksdb::{ReadOptions, WriteBatch, WriteOptions};
 use schema_core::backend::{GroupSync, Placement, Writer, WriterGuard};
 use schema_core::{Durability, Result};
 
-use crate::engine_error;
-use crate::families::Families;
+use crate::families::{Families, Family};
 use crate::log::LogState;
 use crate::moment::{Hold, Moment};
+use crate::recent::Recent;
 use crate::stored::Stored;
+use crate::{Options, engine_error};
 
 pub(crate) struct Primary {
     pub families: Families,
     pub tables: Arc<[Stored]>,
     pub log: Option<LogState>,
+    pub recent: Recent,
     writer: Writer<()>,
     sync: GroupSync,
     durability: Durability,
@@ -25,21 +27,24 @@ pub(crate) struct Primary {
 }
 
 impl Primary {
-    pub(crate) fn new(families: Families, tables: Arc<[Stored]>, durability: Durability) -> Result<Self> {
+    pub(crate) fn new(families: Families, tables: Arc<[Stored]>, options: &Options) -> Result<Self> {
+        let is_untuned = |name: &String| options.tuning.adjustments(name).next().is_none();
         Ok(Self {
+            recent: Recent::new(options.tuning.row_cache(), families.names().iter().map(is_untuned)),
             log: LogState::load(&families)?,
             families,
             tables,
             writer: Writer::new(()),
             sync: GroupSync::default(),
-            durability,
+            durability: options.durability,
             read_options: ReadOptions::default(),
             write_options: WriteOptions::default(),
         })
     }
 
     pub(crate) fn snapshot(&self) -> Moment<'_> {
-        Moment::new(&self.families, &self.tables, Hold::Snapshot(self.families.db().snapshot()))
+        let recent = self.recent.now();
+        Moment::new(&self.families, &self.tables, Hold::Snapshot(self.families.db().snapshot(), recent))
     }
 
     /// The tables that are stored now: a retired one may have been dropped since the store opened.
@@ -61,7 +66,26 @@ impl Primary {
         self.sync.check().map(|()| guard)
     }
 
+    /// Sets or deletes keys. Writes that read nothing need no staging, and are put together outside the lock.
+    pub(crate) fn write_blind(&self, mut writes: Vec<(Family, &[u8], Option<&[u8]>)>) -> Result<()> {
+        /// A record's tag, family and two lengths.
+        const FRAMING: usize = 12;
+        // The memtable takes keys faster in their order. Those of one key keep theirs.
+        writes.sort_by_key(|(family, key, _)| (*family, *key));
+        let sizes = writes.iter().map(|(_, key, value)| FRAMING + key.len() + value.map_or(0, <[u8]>::len));
+        let mut batch = WriteBatch::with_capacity_bytes(FRAMING + sizes.sum::<usize>());
+        for &(family, key, value) in &writes {
+            self.families.set(&mut batch, family, key, value);
+        }
+        let guard = self.lock()?;
+        for (family, key, _) in writes {
+            self.recent.will_write(&guard, family, Some(key));
+        }
+        self.commit(guard, batch, &[])
+    }
+
     /// Writes unsynced and lets the next writer in before waiting for the disk, so that they can share a sync.
+    /// [`Recent::will_write`] must have been told of each row and index entry in the batch.
     pub(crate) fn commit(
         &self,
         guard: WriterGuard<'_, ()>,
@@ -76,10 +100,12 @@ impl Primary {
                 .map(|()| self.sync.committed())
         };
         let ticket = match &self.log {
-            Some(log) if !records.is_empty() => log.append(&self.families, batch, records, write)?,
-            _ => write(batch)?,
+            Some(log) if !records.is_empty() => log.append(&self.families, batch, records, write),
+            _ => write(batch),
         };
+        self.recent.has_written(&guard);
         drop(guard);
+        let ticket = ticket?;
         if self.durability == Durability::Synced { self.wait_for_disk(ticket) } else { Ok(()) }
     }
 

@@ -73,18 +73,22 @@ impl Staged {
         }
     }
 
+    /// Each key that is set or deleted, and `None` for a family in which a range is.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = (Family, Option<&[u8]>)> {
+        self.families.iter().flat_map(|(family, changes)| {
+            let keys = changes.keys.keys().map(|key| Some(&key[..]));
+            keys.chain((!changes.cleared.is_empty()).then_some(None)).map(|key| (*family, key))
+        })
+    }
+
     pub(crate) fn to_batch(&self, families: &Families) -> WriteBatch {
         let mut batch = WriteBatch::default();
         for (family, changes) in &self.families {
-            let family = families.handle(*family);
             for (start, end) in &changes.cleared {
-                batch.delete_range_cf(family, start, end);
+                batch.delete_range_cf(families.handle(*family), start, end);
             }
             for (key, value) in &changes.keys {
-                match value {
-                    Some(value) => batch.put_cf(family, key, value),
-                    None => batch.delete_cf(family, key),
-                }
+                families.set(&mut batch, *family, key, value.as_deref());
             }
         }
         batch

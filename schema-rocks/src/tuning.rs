@@ -5,18 +5,22 @@ use std::sync::{Arc, OnceLock};
 use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, DataBlockIndexType, Options};
 use schema_core::{Descriptor, Schema};
 
+use crate::recent::RowCache;
+
 type Adjust = Arc<dyn Fn(&mut Options) + Send + Sync>;
 
 /// RocksDB's own options, for [`Options::tuning`](schema_core::Options::tuning).
 ///
-/// By default all tables share a block cache of 512 MiB and 256 MiB of memtables, and have bloom filters
-/// and LZ4 compression. Stores opened with one `Tuning`, or its clones, share one cache.
+/// By default all tables share a block cache of 512 MiB, a row cache of 64 MiB and 256 MiB of memtables, and
+/// have bloom filters and LZ4 compression. Stores opened with one `Tuning`, or its clones, share the caches.
 #[derive(Clone)]
 pub struct Tuning {
     cache_bytes: usize,
-    cache: Arc<OnceLock<Cache>>,
+    caches: Arc<OnceLock<(Cache, Arc<RowCache>)>>,
     compression: DBCompressionType,
     has_many_families: bool,
+    /// The indexes that are not unique, in which no key is ever looked up.
+    only_scanned: Vec<&'static str>,
     database: Option<Adjust>,
     tables: Vec<(&'static Descriptor, Adjust)>,
 }
@@ -25,9 +29,10 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             cache_bytes: 512 << 20,
-            cache: Arc::default(),
+            caches: Arc::default(),
             compression: DBCompressionType::Lz4,
             has_many_families: false,
+            only_scanned: Vec::new(),
             database: None,
             tables: Vec::new(),
         }
@@ -35,10 +40,10 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// Sets the size of the block cache.
+    /// Sets the size of the block cache. The row cache takes up to an eighth as much again.
     #[must_use]
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
-        Self { cache_bytes, cache: Arc::default(), ..self }
+        Self { cache_bytes, caches: Arc::default(), ..self }
     }
 
     /// Sets the compression of every table. LZ4, Snappy and Zstandard are built in.
@@ -54,15 +59,40 @@ impl Tuning {
     }
 
     /// Adjusts the options of the column families of table `T` and its indexes. Leave the comparator alone:
-    /// scans rely on byte order.
+    /// scans rely on byte order. The table then stays out of the row cache, since a compaction filter or a time
+    /// to live would change rows unseen.
     #[must_use]
     pub fn table<T: Schema>(mut self, adjust: impl Fn(&mut Options) + Send + Sync + 'static) -> Self {
         self.tables.push((T::DESCRIPTOR, Arc::new(adjust)));
         self
     }
 
-    pub(crate) fn for_families(&self, count: usize) -> Self {
-        Self { has_many_families: count > 32, ..self.clone() }
+    /// The options for a catalog, in a database that has `stored` column families.
+    pub(crate) fn for_catalog(&self, tables: &[&'static Descriptor], stored: usize) -> Self {
+        let indexes = || tables.iter().flat_map(|table| table.indexes);
+        Self {
+            has_many_families: stored.max(tables.len() + indexes().count()) > 32,
+            only_scanned: indexes().filter(|index| !index.unique).map(|index| index.name).collect(),
+            ..self.clone()
+        }
+    }
+
+    fn caches(&self) -> &(Cache, Arc<RowCache>) {
+        let bytes = self.cache_bytes;
+        self.caches.get_or_init(|| (Cache::new_hyper_clock_cache(bytes, 0), RowCache::new(bytes / 8).into()))
+    }
+
+    pub(crate) fn row_cache(&self) -> Arc<RowCache> {
+        self.caches().1.clone()
+    }
+
+    /// What [`Tuning::table`] was given for the column family with this name.
+    pub(crate) fn adjustments(&self, family: &str) -> impl Iterator<Item = &Adjust> {
+        let declared = declared_name(family);
+        let is_its = move |table: &Descriptor| {
+            table.name == declared || table.indexes.iter().any(|index| index.name == declared)
+        };
+        self.tables.iter().filter(move |(table, _)| is_its(table)).map(|(_, adjust)| adjust)
     }
 
     /// The options that the database is opened with.
@@ -84,13 +114,15 @@ impl Tuning {
     /// The options that the column family with this name is opened with.
     pub fn family_options(&self, family: &str) -> Options {
         let mut blocks = BlockBasedOptions::default();
-        blocks.set_block_cache(self.cache.get_or_init(|| Cache::new_hyper_clock_cache(self.cache_bytes, 0)));
+        blocks.set_block_cache(&self.caches().0);
         // The default needs RocksDB 10.4 to read, and rockbound, which may share the folder, bundles 8.10.
         blocks.set_format_version(6);
+        // Where no key is looked up, filters would only take memory, and time from each write.
+        let has_lookups = family != crate::LOG_FAMILY && !self.only_scanned.contains(&declared_name(family));
         if family == crate::LOG_FAMILY {
-            // The log is read in order. Filters and a fine index would only take memory, in step with the backlog.
+            // The log is read in order, and a fine index would grow with the backlog.
             blocks.set_block_size(32 << 10);
-        } else {
+        } else if has_lookups {
             blocks.set_bloom_filter(10.0, false);
             blocks.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
             // The hash finds a run of keys, which a get then decodes one by one.
@@ -107,16 +139,16 @@ impl Tuning {
         // would fill the memtables' budget, and every write would flush.
         if self.has_many_families {
             options.set_arena_block_size(64 << 10);
-        } else {
+        } else if has_lookups {
             options.set_memtable_prefix_bloom_ratio(0.02);
             options.set_memtable_whole_key_filtering(true);
         }
-        let declared = family.split('@').next().unwrap_or(family);
-        for (table, adjust) in &self.tables {
-            if table.name == declared || table.indexes.iter().any(|index| index.name == declared) {
-                adjust(&mut options);
-            }
-        }
+        self.adjustments(family).for_each(|adjust| adjust(&mut options));
         options
     }
+}
+
+/// The name of the table or index that a column family holds a version of.
+pub(crate) fn declared_name(family: &str) -> &str {
+    family.split('@').next().unwrap_or(family)
 }

@@ -22,8 +22,9 @@ pub(super) struct IndexedRows {
     values: Vec<Option<Range<usize>>>,
     bytes: Vec<u8>,
     returned: usize,
-    /// Whether the last row was small. The first is fetched alone, since it may be all that is wanted.
-    is_small: bool,
+    /// Whether the last row was fetched alone, and was small and not in the row cache. The first is fetched alone,
+    /// since it may be all that is wanted, and so is the one after each group.
+    is_group_due: bool,
 }
 
 impl IndexedRows {
@@ -34,23 +35,26 @@ impl IndexedRows {
         table: &Stored,
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        if V::MAY_ALLOCATE && !V::KEYS_ONLY && self.is_small && self.returned == self.values.len() {
+        if V::MAY_ALLOCATE && std::mem::take(&mut self.is_group_due) {
             self.fetch(entries, moment, table)?;
         }
-        let mut read = |key: &[u8], value: &[u8]| {
-            self.is_small = value.len() <= SMALL_BYTES;
-            table.visit(key, value, visit).map(Some)
-        };
+        let mut read = |key: &[u8], value: &[u8]| table.visit(key, value, visit).map(Some);
         if let Some(value) = self.values.get(self.returned) {
             let key = &self.keys[self.returned];
             self.returned += 1;
             return read(key, &self.bytes[value.clone().ok_or_else(|| table.missing(key))?]);
         }
-        match entries.next()? {
-            None => Ok(None),
-            Some((_, key)) if V::KEYS_ONLY => read(key, &[]),
-            Some((_, key)) => moment.follow(table, key, |value| read(key, value)),
+        let Some((_, key)) = entries.next()? else { return Ok(None) };
+        if V::KEYS_ONLY {
+            return read(key, &[]);
         }
+        if let Some(row) = moment.recent().and_then(|recent| recent.get(table.rows, key)) {
+            return read(key, row.value());
+        }
+        moment.follow::<V, _>(table, key, |value| {
+            self.is_group_due = value.len() <= SMALL_BYTES;
+            read(key, value)
+        })
     }
 
     fn fetch(&mut self, entries: &mut Merged<'_>, moment: &Moment<'_>, table: &Stored) -> Result<()> {

@@ -27,6 +27,7 @@ mod crashes;
 #[cfg(feature = "observe")]
 mod observe;
 mod operations;
+mod rereads;
 mod rocks;
 mod support;
 mod syncs;
