@@ -158,7 +158,7 @@ impl Source for Sqlite {
 
     #[inline]
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
-        Session::reader(self)?.get(table, key, visit)
+        Session::brief::<V>(self)?.get(table, key, visit)
     }
 
     fn multi_get<V: Visit>(
@@ -177,7 +177,7 @@ impl Source for Sqlite {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        Session::reader(self)?.find(table, index, value, visit)
+        Session::brief::<V>(self)?.find(table, index, value, visit)
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {

@@ -75,6 +75,11 @@ impl Sqlite {
         writing.sync.check().map(|()| guard)
     }
 
+    #[inline]
+    pub(super) fn idle_writer(&self) -> Option<WriterGuard<'_, Connection>> {
+        self.writing.as_ref()?.connection.try_lock()
+    }
+
     pub(super) fn make_durable(&self) -> Result<()> {
         if self.writing()?.durability == Durability::Synced { self.sync() } else { Ok(()) }
     }

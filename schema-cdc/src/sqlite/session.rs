@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use schema_core::Result;
-use schema_core::backend::WriterGuard;
+use schema_core::backend::{Visit, WriterGuard};
 
 use super::file::Sqlite;
 use crate::sql::{self, Queries};
@@ -23,6 +23,16 @@ impl<'a> Session<'a> {
     #[inline]
     pub(super) fn reader(engine: &'a Sqlite) -> Result<Self> {
         Ok(Self { engine, held: Held::Reader(Some(engine.take_reader()?)) })
+    }
+
+    /// For one lookup. Each commit empties the other connections' page caches, so the writer's is used if it is
+    /// idle, and if none of the caller's code will run while it is held.
+    #[inline]
+    pub(super) fn brief<V: Visit>(engine: &'a Sqlite) -> Result<Self> {
+        match (V::MAY_ALLOCATE || V::KEYS_ONLY).then(|| engine.idle_writer()).flatten() {
+            Some(writer) => Ok(Self { engine, held: Held::Writer(writer) }),
+            None => Self::reader(engine),
+        }
     }
 
     pub(super) fn writer(engine: &'a Sqlite) -> Result<Self> {

@@ -27,16 +27,30 @@ impl<T> Writer<T> {
 
     /// Waits for the other threads' writes.
     pub fn lock(&self) -> Result<WriterGuard<'_, T>> {
-        thread_local!(static THREAD: u8 = const { 0 });
-        let thread = THREAD.with(|byte| std::ptr::from_ref(byte).addr());
         // Only this thread stores its own address, so no ordering is needed.
-        if self.holder.load(Ordering::Relaxed) == thread {
+        if self.holder.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::NestedWrite);
         }
-        let state = self.state.lock();
-        self.holder.store(thread, Ordering::Relaxed);
-        Ok(WriterGuard { state, holder: &self.holder })
+        Ok(self.hold(self.state.lock()))
     }
+
+    /// The lock, unless a thread has it.
+    #[inline]
+    pub fn try_lock(&self) -> Option<WriterGuard<'_, T>> {
+        self.state.try_lock().map(|state| self.hold(state))
+    }
+
+    #[inline]
+    fn hold<'a>(&'a self, state: MutexGuard<'a, T>) -> WriterGuard<'a, T> {
+        self.holder.store(this_thread(), Ordering::Relaxed);
+        WriterGuard { state, holder: &self.holder }
+    }
+}
+
+#[inline]
+fn this_thread() -> usize {
+    thread_local!(static THREAD: u8 = const { 0 });
+    THREAD.with(|byte| std::ptr::from_ref(byte).addr())
 }
 
 impl<T> Drop for WriterGuard<'_, T> {
