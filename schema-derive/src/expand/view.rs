@@ -93,11 +93,11 @@ pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
     let owned = if borrows(table) { quote!(Self { #(#copies),* }) } else { quote!(__view) };
     quote! {
         type View<'__a> = #view<'__a>;
-        #[inline]
+        #[inline(always)]
         fn decode<'__a, __R: __p::RowDecoder<'__a>>(__row: &mut __R) -> __p::CodecResult<Self::View<'__a>> {
             __p::Ok(#view { #(#reads),* })
         }
-        #[inline]
+        #[inline(always)]
         fn from_view(__view: Self::View<'_>) -> Self {
             #owned
         }
