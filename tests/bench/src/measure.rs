@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use schema_workload::{Call, Data, Job, Outcome, Setup};
+use serde::Serialize;
 
 use crate::Config;
 use crate::report::{Line, Table, Target, Unit};
@@ -117,11 +118,10 @@ impl Contest<'_> {
             let mut workers = self.fill(&mut commands, folder.path(), data)?;
             for (number, &(name, call, count)) in (1..).zip(calls) {
                 let count = scale(call, count, data);
-                let mut run =
-                    |at: usize, seed| workers[at].ask(&Job { call, count, seed: number << 12 | seed });
-                // The first run warms the caches and is not counted.
-                (0..commands.len()).try_for_each(|at| run(at, 0).map(drop))?;
-                let medians = interleave(config, commands.len(), rounds, |at, round| run(at, round + 1))
+                let job = |count, round| Job { call, count, seed: number << 12 | round };
+                all_at_once(&mut workers, |_| Ok(job(warm_up(call, count, data), 0)))?;
+                let run = |at: usize, round| workers[at].ask(&job(count, round + 1));
+                let medians = interleave(config, commands.len(), rounds, run)
                     .map_err(|error| error.context(format!("{name}, {}", describe(data))))?;
                 for (report, theirs) in reports.iter_mut().zip(&medians[1..]) {
                     let (ours, theirs) = (medians[0].seconds, theirs.seconds);
@@ -138,17 +138,27 @@ impl Contest<'_> {
         Ok(reports)
     }
 
-    /// Filling is not timed, so all do it at once.
     fn fill(&self, commands: &mut [Command], folder: &std::path::Path, data: Data) -> Result<Vec<Worker>> {
-        let mut workers = Vec::new();
-        for (at, command) in commands.iter_mut().enumerate() {
+        let mut workers = commands.iter_mut().map(Worker::start).collect::<Result<Vec<_>>>()?;
+        all_at_once(&mut workers, |at| {
             let own = folder.join(at.to_string());
             std::fs::create_dir(&own)?;
-            let setup = Setup { path: own.join("db"), data, is_synced: self.is_synced };
-            workers.push_mut(Worker::start(command)?).send(&setup)?;
-        }
-        workers.iter_mut().try_for_each(|worker| worker.receive().map(drop)).map(|()| workers)
+            Ok(Setup { path: own.join("db"), data, is_synced: self.is_synced })
+        })?;
+        Ok(workers)
     }
+}
+
+/// For work that is not timed.
+fn all_at_once<T: Serialize>(workers: &mut [Worker], request: impl Fn(usize) -> Result<T>) -> Result<()> {
+    workers.iter_mut().enumerate().try_for_each(|(at, worker)| worker.send(&request(at)?))?;
+    workers.iter_mut().try_for_each(|worker| worker.receive().map(drop))
+}
+
+/// The rows of the run that is not counted. A read gets enough to fill the caches as far as they will go, or the
+/// rounds would each time another mix of hot and cold.
+fn warm_up(call: Call, count: u64, data: Data) -> u64 {
+    if call.is_warm_read() { count.max((5 * data.rows).min(300_000)) } else { count }
 }
 
 /// Fewest on the largest tables, where reopening and writing take longest.

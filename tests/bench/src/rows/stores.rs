@@ -123,7 +123,7 @@ fn every_call(
     baseline: impl Fn() -> Result<Baseline>,
 ) -> Result<Vec<Table>> {
     let mut calls = calls.to_vec();
-    calls.sort_by_key(|(_, call, _)| writes(*call));
+    calls.sort_by_key(|(_, call, _)| *call != Call::GetCold && !call.is_warm_read());
     let mut tables = Contest { ours, tables: all_tables(config), is_synced: true, calls: &calls }
         .against(config, [baseline()?])?;
     for (calls, is_synced) in [(BUFFERED, false), (UPKEEP, true)] {
@@ -133,9 +133,4 @@ fn every_call(
             .extend(contest.against(config, [baseline()?])?.into_iter().flat_map(|table| table.lines));
     }
     Ok(tables)
-}
-
-fn writes(call: Call) -> bool {
-    use Call::{Delete, DeleteRange, Insert, Put, PutFromThreads, Transaction};
-    matches!(call, Put(_) | PutFromThreads(_) | Insert(_) | Transaction(_) | Delete(_) | DeleteRange(_))
 }

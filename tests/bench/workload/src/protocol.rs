@@ -57,6 +57,26 @@ pub enum Call {
     Stats,
 }
 
+impl Call {
+    /// Whether it only reads rows, with whatever earlier jobs left in the caches.
+    pub fn is_warm_read(self) -> bool {
+        matches!(
+            self,
+            Self::GetHot
+                | Self::GetAbsent
+                | Self::View
+                | Self::Contains
+                | Self::MultiGet(_)
+                | Self::SnapshotGet(_)
+                | Self::Scan(..)
+                | Self::LatestAtOrBefore
+                | Self::Find
+                | Self::IndexRange(_)
+                | Self::IndexEquals
+        )
+    }
+}
+
 /// One timed run.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Job {
