@@ -33,6 +33,7 @@ mod migrate;
 mod moment;
 mod primary;
 mod recent;
+mod row_cache;
 mod secondary;
 mod staged;
 mod stored;

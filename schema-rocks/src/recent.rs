@@ -7,55 +7,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use quick_cache::Weighter;
 use rocksdb::ReadOptions;
 use schema_core::Result;
 use schema_core::backend::WriterGuard;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::families::{Families, Family};
+use crate::row_cache::{CachedRow, RowCache};
 
 /// Keys share the slots, so a write also costs this share of the other rows a fresh read.
 const SLOTS: usize = 1 << 14;
 /// A larger row takes longer to copy than to find.
 const SMALL_BYTES: usize = 8 << 10;
-/// What a row takes beside its bytes.
-const OVERHEAD_BYTES: usize = 128;
-
-/// The rows of every store that was opened with one `Tuning`, by the hash of store, family and key.
-pub(crate) struct RowCache(quick_cache::sync::Cache<u64, CachedRow, ByBytes>);
-
-impl RowCache {
-    pub(crate) fn new(bytes: usize) -> Self {
-        Self(quick_cache::sync::Cache::with_weighter(bytes / (4 * OVERHEAD_BYTES), bytes as u64, ByBytes))
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct CachedRow {
-    /// The [`FamilyState::id`].
-    owner: u64,
-    /// A commit that was visible when the row was read.
-    as_of: u64,
-    key_len: usize,
-    key_and_value: Arc<[u8]>,
-}
-
-impl CachedRow {
-    #[inline]
-    pub(crate) fn value(&self) -> &[u8] {
-        &self.key_and_value[self.key_len..]
-    }
-}
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl Weighter<u64, CachedRow> for ByBytes {
-    fn weight(&self, _: &u64, row: &CachedRow) -> u64 {
-        (OVERHEAD_BYTES + row.key_and_value.len()) as u64
-    }
-}
 
 /// One store's use of the cache.
 pub(crate) struct Recent {

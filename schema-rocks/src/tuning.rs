@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, DataBlockIndexType, Options};
 use schema_core::{Descriptor, Schema};
 
-use crate::recent::RowCache;
+use crate::row_cache::RowCache;
 
 type Adjust = Arc<dyn Fn(&mut Options) + Send + Sync>;
 
