@@ -1,11 +1,12 @@
 //! What an agent sends.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use schema_core::changes::{Anchor, Change, Layout};
 use serde::{Deserialize, Serialize};
 
-use super::Serial;
+use crate::sink::Position;
 use crate::{Failure, Outcome};
 
 /// Many whole rows of one node. Frames, and the parts of one, can be applied in any order and any number
@@ -65,11 +66,28 @@ pub struct Question {
     pub seed: u64,
 }
 
+/// A broker message's place among those of its epoch, which are numbered from 0. Log positions would not do:
+/// all the messages of a snapshot may share one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Serial {
+    /// Its own number, after those of any unconfirmed messages whose content is now being sent again.
+    pub covers: Range<u64>,
+    /// The broker has confirmed every number below this. A later one may have been refused, and is not missed.
+    pub confirmed: u64,
+}
+
 impl Frame {
     /// A frame of the same node and epoch, with nothing in it.
     #[must_use]
     pub fn empty_like(&self) -> Self {
         Self { node: self.node.clone(), epoch: self.epoch, ..Self::default() }
+    }
+
+    /// The lowest position among its changes and floors.
+    pub(super) fn oldest(&self) -> Position {
+        let changes = self.changes.iter().chain(&self.oversized).map(|change| change.position);
+        let sequence = changes.chain(self.floors.iter().map(|floor| floor.begin)).min().unwrap_or(u64::MAX);
+        Position { epoch: self.epoch, sequence }
     }
 
     /// Frames with the same content, each with about `bytes` of changes or with one larger change.
@@ -89,7 +107,7 @@ impl Frame {
 }
 
 /// Refuses what cannot be a node's name. It goes into record keys and queue names, where `/` ends it.
-pub fn check_node(node: &str) -> Outcome {
+pub(crate) fn check_node(node: &str) -> Outcome {
     if (1..=100).contains(&node.len()) && !node.contains(|letter: char| letter == '/' || letter.is_control())
     {
         return Ok(());

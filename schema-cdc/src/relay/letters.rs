@@ -101,7 +101,7 @@ impl Letter {
                 "{prefix}{:016x}{sequence:016x}{:032x}+{}",
                 frame.epoch,
                 xxhash_rust::xxh3::xxh3_128(&bytes),
-                frame.changes.len().max(1)
+                frame.changes.len()
             ),
             reason: "no known schema version has this shape".into(),
             time_ms: now_ms(),
@@ -133,15 +133,17 @@ pub fn ids(sink: &mut dyn Sink, kind: Kind, node: Option<&str>) -> Outcome<Vec<S
 
 /// The letter with this id.
 pub fn get(sink: &mut dyn Sink, id: &str) -> Outcome<Option<Letter>> {
-    super::load_record(sink.records(), id)
+    sink.records().load(id)
 }
 
-/// The number of events in the letters of one kind, of one node or of all.
+/// The number of events in the letters of one kind, of one node or of all. Floors that wait with no rows
+/// count as one.
 pub fn count(sink: &mut dyn Sink, kind: Kind, node: Option<&str>) -> Outcome<usize> {
     let events = |id: &String| {
         id.rsplit(['/', '+']).next().filter(|_| kind == Kind::Waiting).and_then(|count| count.parse().ok())
     };
-    Ok(ids(sink, kind, node)?.iter().map(|id| events(id).unwrap_or(1)).sum())
+    let ids = ids(sink, kind, node)?;
+    Ok(ids.iter().map(|id| events(id).unwrap_or(1)).sum::<usize>().max(ids.len().min(1)))
 }
 
 /// Removes the dead letters of one node or of all, and returns how many there were.

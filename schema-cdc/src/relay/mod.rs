@@ -18,8 +18,8 @@ mod endpoint;
 mod frame;
 pub mod letters;
 pub mod nodes;
+mod received;
 mod receiver;
-mod serial;
 mod verify;
 pub mod versions;
 mod wire;
@@ -28,14 +28,8 @@ pub use agent::Agent;
 pub use control::{Control, Health};
 pub use destination::{Answer, Destination, Greeting, Mark, Witness};
 pub use endpoint::Endpoint;
-pub use frame::{Floor, Frame, Progress, Question, check_node};
+#[cfg(feature = "amqp")]
+pub(crate) use frame::check_node;
+pub use frame::{Floor, Frame, Progress, Question, Serial};
 pub use receiver::Receiver;
-pub use serial::Serial;
 pub use verify::{Finding, Patience, tables_to_verify, verify};
-
-use crate::Outcome;
-use crate::sink::Records;
-
-fn load_record<T: serde::de::DeserializeOwned>(records: &mut dyn Records, key: &str) -> Outcome<Option<T>> {
-    Ok(records.get(key)?.map(|text| schema_core::backend::from_json(key, text)).transpose()?)
-}

@@ -1,12 +1,11 @@
 //! What a sink knows of each node.
 
-use schema_core::backend::{from_json, to_json};
 use schema_core::changes::now_ms;
 use serde::{Deserialize, Serialize};
 
-use super::serial::{Gap, Received};
-use super::{Frame, Progress, load_record};
-use crate::sink::{Position, Records, Sink};
+use super::received::{Gap, Received};
+use super::{Frame, Progress};
+use crate::sink::{Floors, Position, Records, Sink};
 use crate::{Failure, Outcome};
 
 const NODE: &str = "node/";
@@ -30,6 +29,12 @@ pub struct Node {
     pub schema_version: Option<u32>,
     #[serde(default)]
     pub(super) received: Received,
+    /// The floors that were raised.
+    #[serde(default)]
+    pub(super) floors: Floors,
+    /// The last epoch whose rows were lifted by versions that have since been edited.
+    #[serde(default)]
+    pub(super) recalled: Option<u64>,
 }
 
 impl Node {
@@ -60,9 +65,7 @@ impl Node {
 
     /// Takes in a frame's news, unless it is older than what is known. Returns whether it was not.
     pub(super) fn hear(&mut self, frame: &Frame) -> bool {
-        if let Some(serial) = &frame.serial {
-            self.received.add(frame.epoch, serial);
-        }
+        self.received.add(frame);
         let Some(progress) = frame.progress else { return false };
         let known = (self.epoch, self.progress.map_or(0, |known| known.anchor.position));
         let heard = (frame.epoch, progress.anchor.position);
@@ -89,26 +92,19 @@ impl Node {
 }
 
 pub(super) fn get(records: &mut dyn Records, name: &str) -> Outcome<Node> {
-    Ok(load_record(records, &format!("{NODE}{name}"))?.unwrap_or_else(|| Node::named(name)))
+    Ok(records.load(&format!("{NODE}{name}"))?.unwrap_or_else(|| Node::named(name)))
 }
 
-/// Changes a node's record in one step, since consumers share it. Returns what it then is.
+/// Changes a node's record in one step. Returns what it then is.
 pub(super) fn update(records: &mut dyn Records, name: &str, change: impl Fn(&mut Node)) -> Outcome<Node> {
-    let (key, mut node) = (format!("{NODE}{name}"), Node::default());
-    records.update(&key, &mut |text| {
-        let known = text.map_or_else(|| Ok(Node::named(name)), |text| from_json(&key, text))?;
-        node.clone_from(&known);
-        change(&mut node);
-        Ok((node != known).then(|| to_json(&node)))
-    })?;
-    Ok(node)
+    records.amend(&format!("{NODE}{name}"), &Node::named(name), change)
 }
 
 /// The nodes that a sink has heard of, by name.
 pub fn list(sink: &mut dyn Sink) -> Outcome<Vec<Node>> {
     let (records, mut nodes) = (sink.records(), Vec::new());
     for key in records.keys(NODE)? {
-        nodes.extend(load_record::<Node>(records, &key)?.filter(|node| node.progress.is_some()));
+        nodes.extend(records.load::<Node>(&key)?.filter(|node| node.progress.is_some()));
     }
     Ok(nodes)
 }
@@ -127,7 +123,8 @@ pub fn forget(sink: &mut dyn Sink, name: &str) -> Outcome<bool> {
         other => other,
     })?;
     let epoch = node.epoch + 1;
-    sink.raise_floor(name, None, Position { epoch, sequence: 0 })?;
+    let floor = Position { epoch, sequence: 0 };
+    sink.raise_floor(name, None, floor)?;
     let records = sink.records();
     for key in super::letters::keys_of(records, Some(name))?.iter().chain([&format!("{MARK}{name}")]) {
         records.set(key, None)?;
@@ -136,6 +133,7 @@ pub fn forget(sink: &mut dyn Sink, name: &str) -> Outcome<bool> {
         if node.epoch < epoch {
             *node = Node { epoch, ..Node::named(name) };
         }
+        node.floors.raise(None, floor);
     })?;
     sink.commit().map(|()| true)
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 const SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// Serializes a SQL value.
-pub struct JsonCell<'c>(pub &'c Cell);
+pub(crate) struct JsonCell<'c>(pub &'c Cell);
 
 impl Serialize for JsonCell<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -35,7 +35,7 @@ impl Serialize for JsonCell<'_> {
 }
 
 /// Reads what [`JsonCell`] wrote. `true` and `false` are 1 and 0, as in SQLite.
-pub fn parse_cell(value: &Value) -> Option<Cell> {
+pub(crate) fn parse_cell(value: &Value) -> Option<Cell> {
     Some(match value {
         Value::Null => Cell::Null,
         Value::Bool(value) => Cell::Integer((*value).into()),
@@ -56,7 +56,7 @@ pub fn parse_cell(value: &Value) -> Option<Cell> {
 }
 
 /// Serializes a row as an object, with its columns in order.
-pub struct JsonRow<'r>(pub &'r schema_core::changes::Layout, pub &'r [Cell]);
+pub(crate) struct JsonRow<'r>(pub &'r schema_core::changes::Layout, pub &'r [Cell]);
 
 impl Serialize for JsonRow<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -66,7 +66,7 @@ impl Serialize for JsonRow<'_> {
 
 /// Where a change came from, beyond its own log.
 #[derive(Default, Clone, Copy, Serialize)]
-pub struct Origin<'o> {
+pub(crate) struct Origin<'o> {
     /// The node.
     #[serde(rename = "name", skip_serializing_if = "Option::is_none")]
     pub node: Option<&'o str>,
@@ -107,7 +107,7 @@ fn key_names<S: Serializer>(change: &Change, to: S) -> Result<S::Ok, S::Error> {
 }
 
 /// Appends a change in Debezium's envelope, as one line.
-pub fn write_envelope(change: &Change, origin: Origin<'_>, out: &mut Vec<u8>) {
+pub(crate) fn write_envelope(change: &Change, origin: Origin<'_>, out: &mut Vec<u8>) {
     let rowid = change.rowid.map(Cell::Integer);
     let envelope = Envelope {
         before: change.before.as_ref().map(|cells| JsonRow(&change.layout, cells)),

@@ -3,32 +3,28 @@
 #[cfg(feature = "couchbase")]
 mod couchbase;
 mod files;
-pub mod json;
+pub(crate) mod json;
 mod jsonl;
+mod position;
 mod sqlite;
 
 use std::sync::Arc;
 
 use schema_core::Cell;
+use schema_core::backend::{from_json, to_json};
 use schema_core::changes::{Change, Layout};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 #[cfg(feature = "couchbase")]
 pub use self::couchbase::{CouchbaseSink, Keyspace};
 pub use files::FileRecords;
 pub use jsonl::JsonlSink;
+pub(crate) use position::Floors;
+pub use position::Position;
 pub use sqlite::SqliteSink;
 
 use crate::{Failure, Outcome};
-
-/// A place in a node's history. Of two events for one row, the one at the higher position is the newer.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position {
-    /// Rises whenever the node starts over with a snapshot, as after a restore.
-    pub epoch: u64,
-    /// The position in the node's log.
-    pub sequence: u64,
-}
 
 /// A change on its way into a sink, or a row read back from one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -101,6 +97,28 @@ pub trait Records: Send {
     fn claim(&mut self, node: &str) -> Outcome;
 }
 
+impl dyn Records + '_ {
+    /// A record that is JSON.
+    pub(crate) fn load<T: DeserializeOwned>(&mut self, key: &str) -> Outcome<Option<T>> {
+        Ok(self.get(key)?.map(|text| from_json(key, text)).transpose()?)
+    }
+
+    /// Changes such a record in one step, since consumers share it. Returns what it then is.
+    pub(crate) fn amend<T>(&mut self, key: &str, blank: &T, change: impl Fn(&mut T)) -> Outcome<T>
+    where
+        T: Clone + PartialEq + Serialize + DeserializeOwned,
+    {
+        let mut value = blank.clone();
+        self.update(key, &mut |text| {
+            let known = text.map_or_else(|| Ok(blank.clone()), |text| from_json(key, text))?;
+            value.clone_from(&known);
+            change(&mut value);
+            Ok((value != known).then(|| to_json(&value)))
+        })?;
+        Ok(value)
+    }
+}
+
 /// A store of many nodes' rows.
 ///
 /// Events arrive at least once and in any order, perhaps through several processes. To end equal to its
@@ -121,10 +139,7 @@ pub trait Sink: Send {
 
     /// Hears of a snapshot's rows that were dead-lettered. The row stored under each one's key, if it is older,
     /// takes its position and is otherwise left as it is, so that the snapshot's floor spares it.
-    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome {
-        let _ = (node, rows);
-        Ok(())
-    }
+    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome;
 
     /// Raises the floor of a node's table, or with `None` of all its tables, for good. Rows and remembered
     /// deletes below the floor are erased.

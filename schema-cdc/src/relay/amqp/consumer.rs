@@ -125,6 +125,9 @@ impl Consumer {
     /// Applies one batch, and returns its number of changes. With `until_empty`, `None` if the queue is.
     fn step(&mut self, until_empty: bool, replies: &Replies) -> Outcome<Option<usize>> {
         self.receiver.refresh()?;
+        for (node, epoch) in std::mem::take(&mut self.receiver.recalled) {
+            replies.send((self.broker.of_node(&node, "mark"), Notice::Lost(epoch).encode()));
+        }
         if self.held.is_empty() {
             self.ask_for_lost(
                 Duration::from_secs(GAP_HEARTBEATS * u64::from(self.broker.heartbeat)),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::Outcome;
 use crate::relay::nodes;
-use crate::relay::serial::Gap;
+use crate::relay::received::Gap;
 use crate::sink::Sink;
 
 /// The gaps that a consumer is waiting to see closed.

@@ -20,7 +20,7 @@ pub(super) enum Notice {
     Resend,
     /// A sink has this epoch of the node, and drops the changes of earlier ones.
     Epoch(u64),
-    /// A sink has lost frames of this epoch. It is `Resend`, unless the node has started over since.
+    /// A sink has lost frames of this epoch, or lifted them wrongly. It is `Resend`, unless the node has started over since.
     Lost(u64),
 }
 

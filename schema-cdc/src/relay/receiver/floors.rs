@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Receiver;
 use crate::Outcome;
 use crate::relay::letters::{self, Kind, Letter};
-use crate::relay::{Floor, Frame};
+use crate::relay::{Floor, Frame, nodes};
 use crate::sink::{Position, row_key};
 
 /// Floors that are held back until the rows around them are in, so that they erase nothing that is to be kept.
@@ -37,23 +37,71 @@ impl End {
 impl Pending {
     pub(super) fn add(&mut self, node: &str, epoch: u64, floor: &Floor, must_wait: bool) {
         let begin = Position { epoch, sequence: floor.begin };
-        self.by_node.entry(node.to_owned()).or_default().push(End {
-            table: floor.table.clone(),
-            begin,
-            must_wait,
-        });
+        self.of(node).push(End { table: floor.table.clone(), begin, must_wait });
+    }
+
+    fn of(&mut self, node: &str) -> &mut Vec<End> {
+        self.by_node.entry(node.to_owned()).or_default()
     }
 }
 
 impl Receiver {
+    /// Applies a frame's changes and floors.
+    pub(super) fn apply_and_settle(&mut self, frame: &mut Frame) -> Outcome {
+        let (mut pending, oldest) = (Pending::default(), frame.oldest());
+        // The floors are read after the letters are written, and recorded before the letters are listed, so of
+        // two consumers at least one sees that a letter is below a floor.
+        if !self.apply(frame, None, &mut pending)?.is_empty() {
+            let floors = nodes::get(self.sink.records(), &frame.node)?.floors;
+            for (table, begin) in floors.iter().filter(|(_, begin)| oldest < *begin) {
+                pending.of(&frame.node).push(End { table: table.map(String::from), begin, must_wait: false });
+            }
+        }
+        self.settle(pending)
+    }
+
+    /// Raises the floors that waited for messages which have now arrived.
+    pub(super) fn raise_due(&mut self, node: &nodes::Node) -> Outcome {
+        for (epoch, held) in node.received.due() {
+            self.apply_what_need_not_wait(&node.name)?;
+            let (floors, tables) = (held.floors.clone(), held.tables.clone());
+            self.apply_and_settle(&mut Frame {
+                node: node.name.clone(),
+                epoch,
+                floors,
+                tables,
+                ..Frame::default()
+            })?;
+            nodes::update(self.sink.records(), &node.name, |node| node.received.release(epoch, held))?;
+        }
+        Ok(())
+    }
+
+    /// A consumer that lacks a version may have set aside the rows of a snapshot that this one ends.
+    fn apply_what_need_not_wait(&mut self, node: &str) -> Outcome {
+        let mut pending = Pending::default();
+        for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
+            if let Some(letter) = letters::get(self.sink(), &id)?
+                && let (Some(frame), Some(versions)) = (letter.frame(), &mut self.versions)
+                && frame.changes.iter().any(|change| !versions.is_unknown(&change.layout))
+            {
+                self.apply_instead(&letter, frame, &mut pending)?;
+            }
+        }
+        self.settle(pending)
+    }
+
     /// Raises the floors, and holds their nodes' letters against them. That may free floors that waited.
     pub(super) fn settle(&mut self, mut pending: Pending) -> Outcome {
         while !pending.by_node.is_empty() {
             let Pending { by_node, spent } = std::mem::take(&mut pending);
             for (node, ends) in &by_node {
-                for end in ends.iter().filter(|end| !end.must_wait) {
-                    self.sink.raise_floor(node, end.table.as_deref(), end.begin)?;
-                }
+                let raised =
+                    || ends.iter().filter(|end| !end.must_wait).map(|end| (end.table.as_deref(), end.begin));
+                raised().try_for_each(|(table, begin)| self.sink.raise_floor(node, table, begin))?;
+                nodes::update(self.sink.records(), node, |node| {
+                    raised().for_each(|(table, begin)| node.floors.raise(table, begin));
+                })?;
             }
             spent.iter().try_for_each(|id| self.sink.records().set(id, None))?;
             for (node, ends) in &by_node {

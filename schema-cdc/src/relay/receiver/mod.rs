@@ -4,7 +4,7 @@ mod floors;
 mod gauges;
 mod upgrade;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,8 +15,8 @@ use schema_core::changes::{Op, PAGE_BYTES};
 use self::floors::Pending;
 use super::audit::Checksums;
 use super::letters::{self, Kind, Letter};
-use super::versions::{Lifted, Watched};
-use super::{Answer, Destination, Frame, Greeting, Mark, Question, Witness, nodes};
+use super::versions::{Lifted, Rules, Watched};
+use super::{Answer, Destination, Frame, Greeting, Mark, Progress, Question, Witness, nodes};
 use crate::sink::{Row, Sink};
 use crate::{Failure, Outcome};
 
@@ -26,8 +26,10 @@ pub struct Receiver {
     versions: Option<Watched>,
     /// Set from the loading of versions until the sink has been brought up to them.
     has_new_versions: bool,
-    /// The fingerprint of the other versions that were last found in the sink.
-    warned_of: Option<u64>,
+    /// What this receiver last lifted by, until the rows in the sink have been held against newly loaded versions.
+    replaced: Option<Rules>,
+    /// The nodes that are yet to be told to send every table again, each with the epoch that is to end.
+    pub(super) recalled: BTreeMap<String, u64>,
     upgrades: Chore,
     gauges: Chore,
     reported_nodes: BTreeSet<String>,
@@ -59,7 +61,8 @@ impl Receiver {
             sink,
             versions: None,
             has_new_versions: true,
-            warned_of: None,
+            replaced: None,
+            recalled: BTreeMap::new(),
             upgrades: Chore::default(),
             gauges: Chore::default(),
             reported_nodes: BTreeSet::new(),
@@ -70,7 +73,8 @@ impl Receiver {
 
     /// Lifts every change to the newest version in `dir`, which is watched for new ones.
     pub fn with_schemas(self, dir: impl AsRef<Path>) -> Outcome<Self> {
-        Ok(Self { versions: Some(Watched::load(dir.as_ref())?), ..self })
+        let versions = Watched::load(dir.as_ref())?;
+        Ok(Self { replaced: Some(versions.current().rules()), versions: Some(versions), ..self })
     }
 
     /// The sink.
@@ -80,9 +84,10 @@ impl Receiver {
 
     /// Applies a frame. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
-        let mut pending = Pending::default();
-        self.apply(&mut frame, None, &mut pending)?;
-        self.settle(pending)?;
+        // The floors of a numbered message go by way of the node's record, which knows what came before it.
+        let held = if frame.serial.is_some() { std::mem::take(&mut frame.floors) } else { Vec::new() };
+        self.apply_and_settle(&mut frame)?;
+        frame.floors = held;
         if frame.progress.is_none() && frame.serial.is_none() {
             return Ok(());
         }
@@ -93,7 +98,11 @@ impl Receiver {
                     versions.as_ref().and_then(|versions| versions.version_of(&node.tables));
             }
         };
-        nodes::update(self.sink.records(), &frame.node, hear).map(drop)
+        let node = nodes::update(self.sink.records(), &frame.node, hear)?;
+        if node.recalled == Some(node.epoch) {
+            self.recalled.insert(frame.node, node.epoch);
+        }
+        self.raise_due(&node)
     }
 
     /// Applies all but the floors, and returns the ids of the letters that it wrote. `from` is the frame's letter.
@@ -218,6 +227,7 @@ impl Receiver {
     /// Applies letters again, those of one node or of all. Returns how many are gone, and how many there were.
     pub fn replay(&mut self, kind: Kind, node: Option<&str>) -> Outcome<(usize, usize)> {
         self.check_has_versions()?;
+        self.recall()?;
         let (ids, mut gone) = (letters::ids(self.sink(), kind, node)?, 0);
         let mut pending = Pending::default();
         for batch in ids.chunks(if kind == Kind::Dead { 1000 } else { 16 }) {
@@ -236,7 +246,10 @@ impl Receiver {
         let mut answer = Answer {
             id: question.id,
             epoch: known.epoch,
-            progress: known.progress,
+            progress: known.progress.map(|progress| Progress {
+                in_snapshot: progress.in_snapshot || !known.received.held.is_empty(),
+                ..progress
+            }),
             checksums: Ok(Vec::new()),
             tables: Vec::new(),
         };
@@ -286,15 +299,14 @@ fn report_dead(letter: &Letter) {
 
 impl Destination for Receiver {
     fn claim(&mut self, node: &str) -> Outcome<Greeting> {
-        let records = self.sink.records();
-        records.claim(node)?;
-        let key = format!("{}{node}", nodes::MARK);
-        let text = records.get(&key)?;
+        self.sink.records().claim(node)?;
+        self.recall()?;
+        self.recalled.remove(node);
+        let (records, key) = (self.sink.records(), format!("{}{node}", nodes::MARK));
+        let (text, known) = (records.get(&key)?, nodes::get(records, node)?);
         self.marks.insert(node.to_owned(), text.clone());
-        Ok(Greeting {
-            mark: text.map(|text| from_json(&key, text)).transpose()?,
-            epoch: nodes::get(records, node)?.epoch,
-        })
+        let mark: Option<Mark> = text.map(|text| from_json(&key, text)).transpose()?;
+        Ok(Greeting { mark: mark.filter(|mark| Some(mark.epoch) > known.recalled), epoch: known.epoch })
     }
 
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
@@ -315,7 +327,11 @@ impl Destination for Receiver {
 
     fn idle(&mut self, node: &str) -> Outcome {
         self.sink.records().claim(node)?;
-        self.refresh()
+        self.refresh()?;
+        if self.recalled.contains_key(node) {
+            return Err(Failure::transient("the sink needs every table sent again"));
+        }
+        Ok(())
     }
 
     fn set_aside(&mut self, node: &str) -> Outcome<usize> {

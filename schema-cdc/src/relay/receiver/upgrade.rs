@@ -6,11 +6,12 @@
 use std::collections::HashSet;
 
 use schema_core::backend::to_json;
+use schema_core::changes::Layout;
 
 use super::{Receiver, report_dead};
 use crate::relay::letters::{self, Kind, Letter};
+use crate::relay::nodes;
 use crate::relay::versions::{Lifted, Rules, Watched};
-use crate::relay::{load_record, nodes};
 use crate::sink::Row;
 use crate::{Failure, Outcome};
 
@@ -22,8 +23,9 @@ const LIFTED: &str = "lifted";
 impl Receiver {
     /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
     /// stored are lifted too.
-    pub fn refresh(&mut self) -> Outcome {
-        if self.versions.as_mut().is_some_and(Watched::reload) {
+    pub(in crate::relay) fn refresh(&mut self) -> Outcome {
+        if let Some(replaced) = self.versions.as_mut().and_then(Watched::reload) {
+            self.replaced.get_or_insert(replaced);
             (self.has_new_versions, self.upgrades) = (true, super::Chore::default());
         }
         if let Some(started) = self.upgrades.start() {
@@ -34,7 +36,7 @@ impl Receiver {
     }
 
     pub(super) fn stored_rules(&mut self) -> Outcome<Option<Rules>> {
-        load_record(self.sink.records(), RULES)
+        self.sink.records().load(RULES)
     }
 
     /// Without the versions, rows in old shapes would overwrite lifted ones.
@@ -53,24 +55,40 @@ impl Receiver {
     /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
     pub(super) fn sign(&mut self) -> Outcome {
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
-        let stored: Option<Rules> = load_record(self.sink.records(), RULES)?;
-        if stored.as_ref().is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
+        let stored: Option<Rules> = self.sink.records().load(RULES)?;
+        if stored.is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
             return Ok(());
-        }
-        if let Some(earlier) =
-            stored.filter(|rules| self.warned_of.replace(rules.fingerprint) != Some(rules.fingerprint))
-        {
-            for table in versions.edited_since(&earlier) {
-                log::warn!(
-                    "the sink's `{table}` was lifted by versions that have since been edited or removed; each \
-                     node's next audit sends its rows again, or `verify --repair` does at once"
-                );
-            }
         }
         self.sink.records().set(RULES, Some(&to_json(&versions.rules())))
     }
 
+    /// Has each node start over whose stored rows no further lifting can make right: only it has the originals.
+    /// This is done once for each loading, or writers with different folders would keep the nodes at it.
+    pub(super) fn recall(&mut self) -> Outcome {
+        let (Some(versions), Some(replaced)) = (self.versions.as_ref().map(Watched::current), &self.replaced)
+        else {
+            return Ok(());
+        };
+        let stored: Option<Rules> = self.sink.records().load(RULES)?;
+        let mut earlier: Vec<_> = stored.iter().chain([replaced]).collect();
+        earlier.retain(|rules| rules.fingerprint != versions.fingerprint());
+        for node in if earlier.is_empty() { Vec::new() } else { nodes::list(&mut *self.sink)? } {
+            let is_stale = |layout: &Layout| earlier.iter().any(|rules| versions.disowns(rules, layout));
+            let Some(stale) = node.tables.iter().find(|layout| is_stale(layout)) else { continue };
+            log::warn!(
+                "`{}` of node `{}` was lifted by versions that have since been edited or removed; asking for every table",
+                stale.table,
+                node.name
+            );
+            let node =
+                nodes::update(self.sink.records(), &node.name, |node| node.recalled = Some(node.epoch))?;
+            self.recalled.insert(node.name, node.epoch);
+        }
+        self.sink.commit().map(|()| self.replaced = None)
+    }
+
     fn upgrade(&mut self) -> Outcome {
+        self.recall()?;
         let Some(own) = self.versions.as_ref().map(Watched::current) else {
             return self.check_has_versions();
         };

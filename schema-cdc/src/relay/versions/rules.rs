@@ -6,10 +6,12 @@
 
 use std::collections::BTreeMap;
 
+use schema_core::changes::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::descriptor::is_same_shape;
 use super::folder::Versions;
+use super::lift::Route;
 use super::step::{Stage, stamp};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +32,7 @@ impl Rules {
 
 impl Versions {
     pub(in crate::relay) fn rules(&self) -> Rules {
-        self.rules_up_to(self.newest().unwrap_or(0))
-    }
-
-    fn rules_up_to(&self, newest: u32) -> Rules {
         let of_table = |stages: &[Stage]| {
-            let stages = &stages[..stages.partition_point(|stage| stage.version <= newest)];
             let changed = stages.iter().enumerate().filter(|(at, stage)| *at == 0 || stage.step.is_some());
             let entry = |(at, stage): (usize, &Stage)| {
                 let alike = stages.iter().rposition(|other| is_same_shape(&other.layout, &stage.layout));
@@ -44,15 +41,21 @@ impl Versions {
             changed.map(entry).collect()
         };
         let stamps = self.tables.iter().map(|(table, stages)| (table.clone(), of_table(stages))).collect();
-        Rules { fingerprint: self.fingerprint(), newest, stamps }
+        Rules { fingerprint: self.fingerprint(), newest: self.newest().unwrap_or(0), stamps }
     }
 
-    /// The tables in which `earlier` had a step that these versions lack, or have in another form.
-    pub(in crate::relay) fn edited_since(&self, earlier: &Rules) -> Vec<String> {
-        let now = self.rules_up_to(earlier.newest).stamps;
-        let is_edited = |(table, stamps): &(String, BTreeMap<u32, u64>)| {
-            stamps.iter().any(|(version, stamp)| earlier.stamp(table, Some(*version)) != *stamp)
+    /// Whether rows that came in `layout` and were lifted by `earlier` would, lifted on from there, take other
+    /// steps than rows that come now.
+    pub(in crate::relay) fn disowns(&self, earlier: &Rules, layout: &Layout) -> bool {
+        let differs = || {
+            let (stages, stamps) = (self.tables.get(&layout.table)?, earlier.stamps.get(&layout.table)?);
+            let known = &stages[..stages.partition_point(|stage| stage.version <= earlier.newest)];
+            let then = Route::find(known, layout)?;
+            // The oldest version of a shape changes as versions are retired or brought back.
+            let (_, taken) = stamps.range(..=then.version).next_back().or(stamps.first_key_value())?;
+            let further = Route::find(stages, if then.is_current { layout } else { &then.layout })?;
+            Some(taken.wrapping_add(further.stamp) != Route::find(stages, layout)?.stamp)
         };
-        now.into_iter().filter(is_edited).map(|(table, _)| table).collect()
+        differs() == Some(true)
     }
 }

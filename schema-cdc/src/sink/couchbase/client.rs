@@ -1,4 +1,4 @@
-//! The few SDK calls that the sink makes, each durable and with a timeout.
+//! The few SDK calls that the sink makes, each with a timeout.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -162,6 +162,16 @@ impl Client {
             }
         };
         took_effect(call(keyspace.timeout, write).await?)
+    }
+
+    /// Inserts a document unless there is one. Alone among the writes it is not durable: the next one is.
+    pub(super) async fn reserve(&self, id: &str, body: Vec<u8>) -> Outcome<Option<Stored>> {
+        let (bytes, flags) = raw_json::encode(&body)?;
+        match call(self.0.keyspace.timeout, || self.0.collection.insert_raw(id, bytes, flags, None)).await? {
+            Ok(done) => Ok(Some(Stored { cas: done.cas(), body })),
+            Err(error) if *error.kind() == ErrorKind::DocumentExists => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Removes a document; with `seen`, only if it has not changed. Returns whether it did.

@@ -8,11 +8,11 @@ use schema_core::backend::{from_json, to_json};
 use schema_core::changes::{Change, Layout};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::client::Stored;
 use crate::sink::json::{JsonCell, JsonRow, parse_cell};
-use crate::sink::{Position, Row};
+use crate::sink::{Floors, Position, Row};
 use crate::{Failure, Outcome};
 
 const LIVE: &str = "row";
@@ -56,6 +56,12 @@ pub(super) fn row(node: &str, row: &Row, layout: &str) -> Vec<u8> {
         data: change.after.as_ref().map(|cells| JsonRow(&change.layout, cells)),
     };
     to_json(&written).into_bytes()
+}
+
+/// A tombstone at the lowest position, which holds the place of a new row.
+pub(super) fn blank(node: &str, table: &str) -> Vec<u8> {
+    to_json(&json!({ "kind": DELETED, "node": node, "table": table, "epoch": 0, "seq": 0, "time_ms": 0 }))
+        .into_bytes()
 }
 
 /// A document that was spoiled by hand has the lowest position, so that any change or floor clears it.
@@ -146,33 +152,15 @@ pub(super) struct SharedLayout {
 }
 
 /// All of a node's floors, so that one read serves a frame.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize)]
 #[serde(tag = "kind", rename = "floor")]
-pub(super) struct Floors {
-    all_tables: Position,
-    tables: BTreeMap<String, Position>,
+pub(super) struct NodeFloors {
+    #[serde(flatten)]
+    pub floors: Floors,
 }
 
-impl Floors {
-    pub(super) fn parse(id: &str, stored: Option<&Stored>) -> Outcome<Self> {
-        Ok(stored.map(|stored| from_json(id, &stored.body)).transpose()?.unwrap_or_default())
-    }
-
-    pub(super) fn of(&self, table: Option<&str>) -> Position {
-        table
-            .and_then(|table| self.tables.get(table))
-            .map_or(self.all_tables, |own| self.all_tables.max(*own))
-    }
-
-    /// `floor` is above the present one.
-    pub(super) fn raise(&mut self, table: Option<&str>, floor: Position) {
-        if let Some(table) = table {
-            self.tables.insert(table.to_owned(), floor);
-        } else {
-            self.all_tables = floor;
-            self.tables.retain(|_, own| *own > floor);
-        }
-    }
+pub(super) fn floors(id: &str, stored: Option<&Stored>) -> Outcome<Floors> {
+    Ok(stored.map(|stored| from_json(id, &stored.body)).transpose()?.unwrap_or_default())
 }
 
 /// A text that is JSON goes in as it is: queries can read it, and no escapes make it grow.
@@ -202,7 +190,6 @@ pub(super) fn record_text(id: &str, body: &[u8]) -> Outcome<String> {
 mod tests {
     use schema_core::Affinity;
     use schema_core::changes::Column;
-    use serde_json::json;
 
     use super::*;
 

@@ -2,6 +2,9 @@
 //!
 //! No transaction spans a row and its floor. A writer reads the floor after its write, and a sweep lists the
 //! rows after raising it, so at least one of the two sees the other and erases the row.
+//!
+//! A write that timed out may still land, even after a sweep. So a row only ever replaces a document by CAS,
+//! which fails once that has changed or gone. All that is inserted is a blank tombstone.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,11 +14,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use schema_core::backend::to_json;
 use schema_core::changes::{Layout, PAGE_BYTES};
 
-use super::client::{Client, MAX_DOCUMENT_BYTES};
-use super::document::{self, Floors, Read, SharedLayout};
+use super::client::{Client, MAX_DOCUMENT_BYTES, Stored};
+use super::document::{self, NodeFloors, Read, SharedLayout};
 use super::id;
 use crate::Outcome;
-use crate::sink::{Position, Refusal, Row};
+use crate::sink::{Floors, Position, Refusal, Row};
 
 /// The documents that are written at once. The server syncs them together.
 const WRITES_IN_FLIGHT: usize = 256;
@@ -77,15 +80,24 @@ impl Batch<'_> {
                     let reason = "the row is too large for a Couchbase document of 20 MiB; \
                                   leave its large column out with `enable --exclude`";
                     refusals.push((index, reason.to_owned()));
-                } else if seen.as_ref().is_some_and(|seen| seen.body == body)
-                    || self.client.swap(id, seen.as_ref(), &body).await?
-                {
+                } else if self.replace(id, seen.as_ref(), &layout.table, &body).await? {
                     return Ok((Some(position), refusals));
                 } else {
                     continue 'read;
                 }
             }
             return Ok((stored, refusals));
+        }
+    }
+
+    /// Returns whether the document was still as `seen`, and now is `body`.
+    async fn replace(&self, id: &str, seen: Option<&Stored>, table: &str, body: &[u8]) -> Outcome<bool> {
+        match seen {
+            Some(seen) => Ok(seen.body == body || self.client.swap(id, Some(seen), body).await?),
+            None => match self.client.reserve(id, document::blank(self.node, table)).await? {
+                Some(blank) => self.client.swap(id, Some(&blank), body).await,
+                None => Ok(false),
+            },
         }
     }
 }
@@ -111,7 +123,7 @@ async fn store_layouts(client: &Client, rows: &[Row]) -> Outcome<HashMap<*const 
 
 async fn floors(client: &Client, node: &str) -> Outcome<Floors> {
     let id = id::floor(node);
-    Floors::parse(&id, client.get(&id).await?.as_ref())
+    document::floors(&id, client.get(&id).await?.as_ref())
 }
 
 /// Removes each document if it is below the floor beside it.
@@ -153,13 +165,13 @@ pub(super) async fn raise_floor(
     let id = id::floor(node);
     let floor = loop {
         let seen = client.get(&id).await?;
-        let mut floors = Floors::parse(&id, seen.as_ref())?;
+        let mut floors = document::floors(&id, seen.as_ref())?;
         // The sweep runs all the same: whoever raised it may have died before the end of theirs.
         if floors.of(table) >= floor {
             break floors.of(table);
         }
         floors.raise(table, floor);
-        if client.swap(&id, seen.as_ref(), to_json(&floors).as_bytes()).await? {
+        if client.swap(&id, seen.as_ref(), to_json(&NodeFloors { floors }).as_bytes()).await? {
             break floor;
         }
     };

@@ -53,10 +53,6 @@ impl SqliteSink {
     }
 }
 
-fn numbers(position: Position) -> (i64, i64) {
-    (position.epoch.cast_signed(), position.sequence.cast_signed())
-}
-
 impl Sink for SqliteSink {
     fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
         self.file.write(|connection| {
@@ -86,7 +82,7 @@ impl Sink for SqliteSink {
                         // A later snapshot has taken the place of a row below the floor, so nothing is refused.
                         Some((layout, Err(reason))) => {
                             let (floor, _) = writer::floors(connection, node, &layout.table)?;
-                            (numbers(row.position()) >= floor).then(|| reason.clone())
+                            (row.position().signed() >= floor).then(|| reason.clone())
                         }
                         None => unreachable!("every layout has a writer"),
                     };
@@ -114,7 +110,7 @@ impl Sink for SqliteSink {
     }
 
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
-        let (epoch, seq) = numbers(floor);
+        let (epoch, seq) = floor.signed();
         self.file.write(|connection| {
             let raise = "INSERT INTO _sink_floors (node, is_table, tbl, epoch, seq) VALUES (?1, ?2 NOT NULL, coalesce(?2, ''), ?3, ?4) \
                          ON CONFLICT DO UPDATE SET epoch = ?3, seq = ?4 WHERE (epoch, seq) < (?3, ?4)";

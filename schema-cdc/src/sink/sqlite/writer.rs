@@ -3,7 +3,6 @@
 use rusqlite::{CachedStatement, Connection, ErrorCode};
 use schema_core::changes::Layout;
 
-use super::numbers;
 use super::tables::{self, OWN_COLUMNS, Target};
 use crate::Outcome;
 use crate::sink::{Row, row_key};
@@ -33,7 +32,7 @@ pub(super) fn move_up(connection: &Connection, node: &str, rows: &[Row]) -> Outc
             quote(table)
         );
         for row in run {
-            let (epoch, seq) = numbers(row.position());
+            let (epoch, seq) = row.position().signed();
             connection.run(&update, (node, row_key(&row.change), epoch, seq))?;
         }
     }
@@ -86,7 +85,7 @@ impl<'w> TableWriter<'w> {
 
     /// Applies a change, or says why it can never be. With `is_shared`, others write the table meanwhile.
     pub(super) fn write(&mut self, row: &Row, is_shared: bool) -> Outcome<Option<String>> {
-        let (position @ (epoch, seq), key) = (numbers(row.position()), row_key(&row.change));
+        let (position @ (epoch, seq), key) = (row.position().signed(), row_key(&row.change));
         if position < self.floor {
             return Ok(None);
         }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use schema_cdc::capture::{self, Capture, Selection};
 use schema_cdc::relay::{
-    Agent, Answer, Control, Destination, Frame, Greeting, Mark, Question, Receiver, Witness,
+    Agent, Answer, Control, Destination, Frame, Greeting, Mark, Question, Receiver, Serial, Witness,
 };
 use schema_cdc::sink::SqliteSink;
 use schema_cdc::{Failure, Outcome};
@@ -33,6 +33,8 @@ struct Network {
     frames: Vec<Vec<u8>>,
     mark: Option<Mark>,
     is_faulty: bool,
+    /// With a broker's numbering, the serial of the next message of the mark's epoch.
+    next: Option<Serial>,
 }
 
 struct Link(Arc<Mutex<Network>>);
@@ -46,17 +48,27 @@ impl Destination for Link {
     fn deliver(&mut self, _: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
         let network = &mut *self.0.lock();
         let fault = if network.is_faulty { network.rng.u8(..12) } else { u8::MAX };
-        if fault > 0 {
-            network.mark = Some(mark.clone());
+        if fault == 0 {
+            return Err(Failure::fatal("killed"));
         }
-        if let Some(mut frame) = frame.filter(|_| fault > 1) {
+        if network.mark.replace(mark.clone()).is_none_or(|last| last.epoch != mark.epoch) {
+            network.next = network.next.take().map(|_| Serial { covers: 0..1, confirmed: 0 });
+        }
+        if let Some(mut frame) = frame {
             let singles = std::mem::take(&mut frame.changes)
                 .into_iter()
                 .map(|change| Frame { changes: vec![change], ..frame.empty_like() });
-            let parts: Vec<_> = singles.chain([frame.clone()]).collect();
-            network
-                .frames
-                .extend(parts.iter().filter(|_| fault > 2 || network.rng.bool()).map(Frame::encode));
+            let mut parts: Vec<_> = singles.chain([frame.clone()]).collect();
+            if let Some(Serial { covers, confirmed }) = &mut network.next {
+                for part in &mut parts {
+                    part.serial = Some(Serial { covers: covers.clone(), confirmed: *confirmed });
+                    *covers = covers.end..covers.end + 1;
+                }
+                *confirmed = if fault > 3 { covers.start } else { *confirmed };
+                covers.start = *confirmed;
+            }
+            let sent = parts.iter().filter(|_| fault > 2 || (fault == 2 && network.rng.bool()));
+            network.frames.extend(sent.map(Frame::encode));
         }
         if fault > 3 { Ok(()) } else { Err(Failure::fatal("killed")) }
     }
@@ -189,8 +201,14 @@ fn simulate(seed: u64, without: Without) -> Result<(), String> {
         .unwrap();
     capture::enable(&source, &Selection::default()).unwrap();
     std::fs::copy(&source, &backup).unwrap();
-    let network =
-        Arc::new(Mutex::new(Network { rng: rng.fork(), frames: Vec::new(), mark: None, is_faulty: true }));
+    let next = (seed % 2 == 1).then_some(Serial { covers: 0..1, confirmed: 0 });
+    let network = Arc::new(Mutex::new(Network {
+        rng: rng.fork(),
+        frames: Vec::new(),
+        mark: None,
+        is_faulty: true,
+        next,
+    }));
     let mut receiver = Receiver::new(Box::new(SqliteSink::open(&sink, true).unwrap()));
     let mut delivered: Vec<Vec<u8>> = Vec::new();
     let run_agent = |rng: &mut Rng, is_busy: bool| {

@@ -1,7 +1,6 @@
 //! The contract of `Sink` and `Records`, as one suite for every sink that can be read back.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -243,6 +242,18 @@ impl Subject {
     fn converges(&self, seed: u64) {
         let (mut rng, node) = (Rng::with_seed(seed), self.name(&format!("seed{seed}")));
         let (rows, floors) = history(&mut rng);
+        self.share(&node, &rows, &floors, &mut rng);
+        let mut sink = self.open();
+        for table in TABLES {
+            assert_eq!(
+                stored(&mut *sink, &node, table),
+                survivors(table, &rows, &floors),
+                "seed {seed}, {table}"
+            );
+        }
+    }
+
+    fn share(&self, node: &str, rows: &[Row], floors: &BTreeSet<Floor>, rng: &mut Rng) {
         let mut copies: Vec<_> = rows.iter().flat_map(|row| vec![row.clone(); rng.usize(1..3)]).collect();
         rng.shuffle(&mut copies);
         let mut steps: Vec<_> = copies.chunks(16).map(Step::Apply).collect();
@@ -250,7 +261,7 @@ impl Subject {
         rng.shuffle(&mut steps);
         std::thread::scope(|threads| {
             for share in steps.chunks(steps.len().div_ceil(2)) {
-                let (mut sink, node) = (self.open(), &node);
+                let mut sink = self.open();
                 threads.spawn(move || {
                     for step in share {
                         match step {
@@ -263,16 +274,16 @@ impl Subject {
                 });
             }
         });
-        let mut sink = self.open();
-        for table in TABLES {
-            let covering = floors.iter().filter(|(of, _)| of.is_none_or(|of| of == table));
-            let floor = covering.map(|(_, floor)| *floor).max().unwrap_or_default();
-            let of_table = rows.iter().filter(|row| row.change.layout.table == table);
-            let last: BTreeMap<_, _> = of_table.map(|row| (row_key(&row.change), row.clone())).collect();
-            let live = last.into_values().filter(|row| row.change.after.is_some() && row.position() >= floor);
-            assert_eq!(stored(&mut *sink, &node, table), live.collect::<Vec<_>>(), "seed {seed}, {table}");
-        }
     }
+}
+
+/// A table's rows at the end of a history, in order of key.
+fn survivors(table: &str, rows: &[Row], floors: &BTreeSet<Floor>) -> Vec<Row> {
+    let covering = floors.iter().filter(|(of, _)| of.is_none_or(|of| of == table));
+    let floor = covering.map(|(_, floor)| *floor).max().unwrap_or_default();
+    let of_table = rows.iter().filter(|row| row.change.layout.table == table);
+    let last: BTreeMap<_, _> = of_table.map(|row| (row_key(&row.change), row.clone())).collect();
+    last.into_values().filter(|row| row.change.after.is_some() && row.position() >= floor).collect()
 }
 
 const TABLES: [&str; 2] = ["a", "ab"];
@@ -302,6 +313,30 @@ fn the_sqlite_sink_passes() {
     Subject::new(&format!("sqlite:{}", site.path("central.db").display())).passes();
 }
 
+/// The reader is the one that `docs/relay.md` describes.
+#[test]
+fn a_reader_of_json_lines_converges() {
+    for seed in 0..scale(10, 200) {
+        let (site, mut rng) = (Site::new(), Rng::with_seed(seed));
+        let (rows, floors) = history(&mut rng);
+        Subject::new(&format!("jsonl:{}", site.path("lines").display())).share("n", &rows, &floors, &mut rng);
+        let mut newest = BTreeMap::new();
+        for line in std::fs::read_to_string(site.path("lines")).unwrap().lines() {
+            let line: serde_json::Value = serde_json::from_str(line).unwrap();
+            let (source, is_live) = (&line["source"], line["op"] != "d");
+            let key = line[if is_live { "after" } else { "before" }]["k"].as_i64().unwrap();
+            let event = (source["epoch"].as_u64().unwrap(), source["sequence"].as_u64().unwrap(), is_live);
+            let known = newest.entry((source["table"].as_str().unwrap().to_owned(), key)).or_insert(event);
+            *known = event.max(*known);
+        }
+        for table in TABLES {
+            let live = newest.iter().filter(|((of, _), (.., is_live))| of == table && *is_live);
+            let found = live.map(|(_, &(epoch, sequence, _))| Position { epoch, sequence });
+            assert!(found.eq(survivors(table, &rows, &floors).iter().map(Row::position)), "seed {seed}");
+        }
+    }
+}
+
 #[test]
 fn the_couchbase_sink_passes_on_the_stand_in() {
     Subject::new(&Cluster::start().url("lease=10")).passes();
@@ -324,12 +359,7 @@ fn the_couchbase_sink_converges_through_faults() {
 }
 
 #[test]
-fn the_couchbase_sink_passes_on_a_real_cluster_if_one_is_named() {
-    match std::env::var("COUCHBASE_URL") {
-        Ok(url) => Subject::new(&url).passes(),
-        // The test harness would hide `eprintln!`.
-        Err(_) => std::io::stderr()
-            .write_all(b"\nNOT RUN: the sink suite on a real Couchbase cluster. Set COUCHBASE_URL; see docs/couchbase.md.\n")
-            .unwrap(),
-    }
+#[ignore = "needs a real Couchbase cluster; see docs/couchbase.md"]
+fn the_couchbase_sink_passes_on_a_real_cluster() {
+    Subject::new(&std::env::var("COUCHBASE_URL").expect("COUCHBASE_URL names the cluster")).passes();
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use schema_test_servers::proxy::Proxy;
 use schema_test_servers::rabbitmq::Broker;
@@ -137,11 +137,12 @@ fn survive(seed: u64, rounds: usize) {
         NODES.iter().try_for_each(|node| QUEUES[1..].iter().try_for_each(|sink| equal(node, sink)))
     };
     eventually(all_equal);
+    let started = Instant::now();
     for round in 0..rounds {
         let mut faults =
             [vec![KillBroker, Block, SinkOutage], [KillAgent, KillConsumer, Cut].repeat(3)].concat();
         random.shuffle(&mut faults);
-        eprintln!("seed {seed}, round {round}: {faults:?}");
+        eprintln!("seed {seed}, round {round}, after {:.0?}: {faults:?}", started.elapsed());
         let (stop, writes) = (AtomicBool::new(false), random.fork());
         std::thread::scope(|scope| {
             let _stop = Stop(&stop);

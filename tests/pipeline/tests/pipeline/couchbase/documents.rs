@@ -62,13 +62,18 @@ fn a_row_is_written_once_for_a_frame_and_every_write_is_durable() {
         let rows: Vec<_> = (0..100).map(|sequence| put(&table, sequence, vec![Cell::Integer(1)])).collect();
         apply(&mut *sink, "n", &rows);
         apply(&mut *sink, "n", &rows);
-        assert_eq!(cluster.server.mutations().iter().filter(|write| write.id == "row/n/t/1").count(), 1);
+        // The first is the blank that the row replaces.
+        let of_row = cluster.server.mutations().into_iter().filter(|write| write.id == "row/n/t/1");
+        assert_eq!(of_row.map(|write| write.durability).collect::<Vec<_>>(), [None, Some(level)]);
         apply(&mut *sink, "n", &[delete(put(&table, 100, vec![Cell::Integer(1)]))]);
         sink.raise_floor("n", None, at(101)).unwrap();
         assert_eq!(cluster.ids("row/"), [""; 0]);
         sink.records().set("key", Some("text")).unwrap();
         sink.records().set("key", None).unwrap();
-        assert!(cluster.server.mutations().iter().all(|write| write.durability == Some(level)));
+        assert_eq!(
+            cluster.server.mutations().iter().filter(|write| write.durability != Some(level)).count(),
+            1
+        );
     }
 }
 
@@ -101,7 +106,26 @@ fn a_row_that_lands_after_the_sweep_is_taken_back() {
         cluster.server.set_held(None);
     });
     let landed = cluster.server.mutations().into_iter().filter(|write| write.id == "row/n/t/2");
-    assert_eq!(landed.map(|write| write.removed).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(landed.map(|write| write.removed).collect::<Vec<_>>(), [false, false, true]);
+}
+
+#[test]
+fn a_write_that_lands_after_its_retry_and_a_sweep_leaves_no_row() {
+    let (cluster, table) = (Cluster::start(), layout("t", 1, &["k"]));
+    let (mut sink, late) = (cluster.open("timeout=2"), [put(&table, 1, vec![Cell::Integer(2)])]);
+    apply(&mut *sink, "n", &[put(&table, 9, vec![Cell::Integer(1)])]);
+    cluster.server.set_held(Some("row/n/t/2"));
+    eventually(|| {
+        assert!(matches!(sink.apply("n", &late), Err(Failure::Transient(_))));
+        ensure(cluster.server.writes_held() > 0, "the write has not come")
+    });
+    surely(&mut *sink, |sink| sink.raise_floor("n", None, at(5)));
+    apply(&mut *sink, "n", &late);
+    cluster.server.set_held(None);
+    eventually(|| ensure(cluster.ids("row/").len() == 2, "the write has not landed"));
+    assert_eq!(stored(&mut *sink, "n", "t").len(), 1);
+    surely(&mut *sink, |sink| sink.raise_floor("n", None, at(6)));
+    assert_eq!(cluster.ids("row/"), ["row/n/t/1"]);
 }
 
 #[test]

@@ -76,6 +76,31 @@ fn each_line_is_a_change_in_debeziums_envelope() {
 }
 
 #[test]
+fn a_row_that_vanished_unseen_gets_its_delete() {
+    let site = captured(
+        "CREATE TABLE t (id TEXT PRIMARY KEY, v); CREATE TABLE keyless (v); INSERT INTO t VALUES ('kept', 1)",
+    );
+    back_up(&site, "app.db", "backup.db");
+    let deletes_after = |change: &dyn Fn()| {
+        change();
+        site.ok(&words(TO_LINES));
+        let lines = lines(&site);
+        fs::remove_file(site.path("changes.jsonl")).unwrap();
+        let show = |line: &Value| json!([line["source"]["table"], line["before"], line["source"]["rowid"]]);
+        lines.iter().filter(|line| line["op"] == "d").map(show).collect::<Value>()
+    };
+    let write = |sql| deletes_after(&|| site.sql("app.db", sql));
+    write("INSERT INTO t VALUES ('lost', 2), ('deleted', 3); INSERT INTO keyless VALUES (4)");
+    assert_eq!(write("DELETE FROM t WHERE v = 3"), json!([["t", { "id": "deleted", "v": 3 }, null]]));
+    assert_eq!(
+        deletes_after(&|| back_up(&site, "backup.db", "app.db")),
+        json!([["keyless", {}, 1], ["t", { "id": "lost" }, null]])
+    );
+    assert_eq!(deletes_after(&|| drop(site.ok(&["resnapshot", "app.db"]))), json!([]));
+    assert_eq!(write("DROP TABLE t"), json!([["t", { "id": "kept" }, null]]));
+}
+
+#[test]
 fn a_torn_last_line_is_cut_off_and_a_renamed_file_is_begun_anew() {
     let (site, deliver_one) = (captured(NOTES), |site: &Site| {
         site.sql("app.db", &more_notes(1));

@@ -44,7 +44,7 @@ fn a_consumer_runs_from_a_fresh_clone_and_goes_back_one_commit() {
     shell(&fleet, "clone", "git checkout -q HEAD~1; dvc pull");
     await_log(&consumer, "loaded schema versions up to v1");
     fleet.sql("old.db", "INSERT INTO t VALUES (2, 'later')");
-    fleet.await_rows("id, team", "1 'none'; 2 NULL");
+    fleet.await_rows("id, team", "1 NULL; 2 NULL");
 
     // The pointer moves before the files do.
     shell(&fleet, "clone", "git checkout -q -");

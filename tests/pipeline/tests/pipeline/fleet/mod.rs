@@ -5,6 +5,7 @@ mod export;
 mod letters;
 mod lifting;
 mod monitoring;
+mod overtaking;
 mod scripts;
 mod upgrades;
 mod walkthrough;

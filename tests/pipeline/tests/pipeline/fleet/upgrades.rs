@@ -38,22 +38,55 @@ fn a_running_relay_lifts_its_rows_and_outlasts_broken_files() {
 }
 
 #[test]
-fn rows_lifted_by_a_version_that_was_edited_are_found_and_sent_again() {
+fn rows_lifted_by_a_version_that_was_edited_are_sent_again() {
     let fleet = at_v1();
     fleet.version(2, "b=wrong");
-    fleet.send("n");
+    for (node, columns) in [("other", "a"), ("upgraded", "b")] {
+        fleet.node_with(node, columns);
+        fleet.send(node);
+    }
     fleet.assert_verified("n");
     fleet.version(2, "b<a");
     fleet.send("n");
-    fleet.assert_different("n");
-    fleet.ok(&words(&Fleet::verify("n", "--repair --schemas schemas")));
-    fleet.assert_rows("b", "'A'");
+    fleet.assert_rows("b", "'A'; 'wrong'; 'B'");
+    fleet.assert_different("other");
+    for (node, sent) in [("other", "1 change"), ("other", "0 changes"), ("upgraded", "0 changes")] {
+        assert_has(&fleet.ok(&words(&Fleet::agent(node, "--once"))), sent);
+        fleet.assert_verified(node);
+    }
 
-    // A script that came late, found by the audit.
-    let agent = fleet.spawn(&words(&Fleet::agent("n", "--audit 1s")));
+    let agent = fleet.spawn(&words(&Fleet::agent("n", "--audit 0 --heartbeat 20m")));
+    await_log(&agent, "as node `n`");
     fleet.write("schemas/v2/t.lua", "function lift(row) row.b = row.b .. '!' return row end");
-    await_log(&agent, "edited or removed");
-    fleet.await_rows("b", "'A!'");
+    fleet.await_rows("b", "'A!'; 'A'; 'B'");
+    assert_has(&agent.log(), "edited or removed");
+}
+
+#[test]
+fn a_consumer_asks_for_the_rows_that_an_edited_version_lifted() {
+    let (fleet, broker) = (Fleet::new(), crate::broker::fleet_url());
+    fleet.version(1, "a");
+    fleet.version(2, "b=wrong");
+    fleet.node_with("n", "a");
+    let _consumer = fleet.spawn(&words(&format!("consume --from {broker} --to {SINK} --schemas schemas")));
+    let _agent = fleet.spawn(&words(&format!("agent n.db --node n --to {broker} --audit 0 --heartbeat 20m")));
+    fleet.await_rows("b", "'wrong'");
+    fleet.version(2, "b<a");
+    fleet.await_rows("b", "'A'");
+}
+
+#[test]
+fn a_row_with_an_added_column_goes_through_the_version_that_brings_it() {
+    let fleet = Fleet::new();
+    fleet.version(1, "a");
+    fleet.version(2, "b<a");
+    fleet.node_with("n", "a x");
+    fleet.send("n");
+    fleet.version(3, "b x");
+    fleet.write("schemas/v3/t.lua", "function lift(row) row.b = row.b .. '!' return row end");
+    fleet.send("n");
+    fleet.assert_rows("b, x", "'A!' 'X'");
+    fleet.assert_verified("n");
 }
 
 #[test]
@@ -68,9 +101,8 @@ fn going_back_a_version_is_repaired_and_retiring_one_changes_nothing() {
     fleet.assert_verified("n");
     fs::remove_dir_all(fleet.path("schemas/v3")).unwrap();
     fleet.send("n");
-    fleet.assert_different("n");
-    fleet.ok(&words(&Fleet::verify("n", "--repair --schemas schemas")));
     fleet.assert_rows("a, b", "'A' NULL");
+    fleet.assert_verified("n");
 }
 
 #[test]

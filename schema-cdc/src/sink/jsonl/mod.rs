@@ -1,15 +1,19 @@
 //! Changes appended to a file, one Debezium envelope a line.
 
+mod keys;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use self::keys::Edit;
 use super::json::{Origin, write_envelope};
-use super::{FileRecords, Position, Records, Refusal, Row, Sink};
-use crate::sql::beside;
+use super::{FileRecords, Floors, Position, Records, Refusal, Row, Sink};
+use crate::sql::{Queries, beside};
 use crate::{Failure, Outcome};
 
-/// Appends each change at least once, with its position. The relay's records go in `PATH-state`.
+/// Appends each change at least once, with its position. A row that a snapshot lacks gets a delete. The
+/// relay's records and the keys of the live rows go in `PATH-state`.
 ///
 /// The file is opened for each write, so it can be rotated by renaming it.
 pub struct JsonlSink {
@@ -34,7 +38,37 @@ impl JsonlSink {
                 return Err(refuse(&"it holds something other than changes; name a new file"));
             }
         }
-        Ok(Self { path: path.to_owned(), records: FileRecords::open_as(&beside(path, "-state"), create)? })
+        let records = FileRecords::open_as(&beside(path, "-state"), create)?;
+        keys::prepare(&records.connection)?;
+        Ok(Self { path: path.to_owned(), records })
+    }
+
+    /// A key is known before its row's line and until after its delete's, so a crash can only repeat a delete.
+    fn write(&self, node: &str, rows: &[Row]) -> Outcome {
+        let mut lines = Vec::new();
+        for row in rows {
+            let origin = Origin { node: Some(node), epoch: Some(row.epoch), schema_version: row.version };
+            write_envelope(&row.change, origin, &mut lines);
+        }
+        let (live, deleted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.change.after.is_some());
+        self.edit_keys(Edit::Add, node, &live)?;
+        self.append(&lines).map_err(|error| Failure::transient(error).at(self.path.display()))?;
+        self.edit_keys(Edit::Remove, node, &deleted)
+    }
+
+    fn edit_keys(&self, edit: Edit, node: &str, rows: &[&Row]) -> Outcome {
+        self.records.write(|connection| connection.writing(|| keys::edit(connection, edit, node, rows)))
+    }
+
+    fn delete_below(&self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
+        let mut deletes = Vec::new();
+        loop {
+            deletes = keys::deletes(&self.records.connection, node, table, floor, deletes.last())?;
+            if deletes.is_empty() {
+                return Ok(());
+            }
+            self.write(node, &deletes)?;
+        }
     }
 
     fn append(&self, lines: &[u8]) -> io::Result<()> {
@@ -74,23 +108,28 @@ fn whole_lines(file: &mut File) -> io::Result<u64> {
     Ok(0)
 }
 
+fn floors_key(node: &str) -> String {
+    format!("floors/{node}")
+}
+
 impl Sink for JsonlSink {
+    /// A row below its floor is a change like any other, and is followed by its delete.
     fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
-        let mut lines = Vec::new();
-        for row in rows {
-            write_envelope(
-                &row.change,
-                Origin { node: Some(node), epoch: Some(row.epoch), schema_version: row.version },
-                &mut lines,
-            );
+        self.write(node, rows)?;
+        let floors: Floors = self.records().load(&floors_key(node))?.unwrap_or_default();
+        if rows.iter().any(|row| row.position() < floors.of(Some(&row.change.layout.table))) {
+            floors.iter().try_for_each(|(table, floor)| self.delete_below(node, table, floor))?;
         }
-        self.append(&lines).map_err(|error| Failure::transient(error).at(self.path.display()))?;
         Ok(Vec::new())
     }
 
-    /// A file of changes has no rows to erase.
-    fn raise_floor(&mut self, _: &str, _: Option<&str>, _: Position) -> Outcome {
-        Ok(())
+    fn keep(&mut self, node: &str, rows: &[Row]) -> Outcome {
+        self.edit_keys(Edit::MoveUp, node, &Vec::from_iter(rows))
+    }
+
+    fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
+        self.records().amend(&floors_key(node), &Floors::default(), |floors| floors.raise(table, floor))?;
+        self.delete_below(node, table, floor)
     }
 
     /// Every call is on disk when it returns.

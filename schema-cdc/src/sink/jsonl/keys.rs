@@ -1,0 +1,92 @@
+//! The keys of the rows that a reader of the lines holds, so that one which a snapshot lacks can get its delete.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use schema_core::Cell;
+use schema_core::changes::{Change, Column, Layout, Op, now_ms};
+
+use crate::sink::{Position, Row, row_key};
+use crate::sql::Queries;
+use crate::{Failure, Outcome};
+
+const CREATE: &str =
+    "CREATE TABLE IF NOT EXISTS _sink_keys (node TEXT, tbl TEXT, `key` BLOB, epoch INT, seq INT,
+    identity BLOB, PRIMARY KEY (node, tbl, `key`)) WITHOUT ROWID";
+
+/// What becomes of a row's key, unless that is at a higher position already.
+#[derive(Clone, Copy)]
+pub(super) enum Edit {
+    Add,
+    MoveUp,
+    Remove,
+}
+
+pub(super) fn prepare(connection: &Connection) -> Outcome {
+    if !connection.has("_sink_keys")? {
+        connection.writing(|| connection.script(CREATE))?;
+    }
+    Ok(connection.script("PRAGMA cache_size = -16384")?)
+}
+
+pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row]) -> Outcome {
+    const OLDER: &str = "WHERE node = ?1 AND tbl = ?2 AND `key` = ?3 AND (epoch, seq) < (?4, ?5)";
+    let mut statement = connection.prepare_cached(&match edit {
+        Edit::Add => format!(
+            "INSERT INTO _sink_keys VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
+             ON CONFLICT DO UPDATE SET epoch = ?4, seq = ?5, identity = ?6 {OLDER}"
+        ),
+        Edit::MoveUp => format!("UPDATE _sink_keys SET epoch = ?4, seq = ?5 {OLDER}"),
+        Edit::Remove => format!("DELETE FROM _sink_keys {OLDER}"),
+    })?;
+    for row in rows {
+        let (change, (epoch, seq)) = (&row.change, row.position().signed());
+        let (table, key) = (&change.layout.table, row_key(change));
+        match edit {
+            Edit::Add => statement.execute((node, table, key, epoch, seq, identity(change)?)),
+            Edit::MoveUp | Edit::Remove => statement.execute((node, table, key, epoch, seq)),
+        }?;
+    }
+    Ok(())
+}
+
+fn identity(change: &Change) -> Outcome<Vec<u8>> {
+    let key: Vec<_> =
+        change.layout.key.iter().map(|at| &change.layout.columns[*at]).zip(change.key()).collect();
+    postcard::to_stdvec(&(key, change.rowid)).map_err(Failure::fatal)
+}
+
+/// A delete at `floor` for some of the keys below it, in order, starting after that of `last`.
+pub(super) fn deletes(
+    connection: &Connection,
+    node: &str,
+    table: Option<&str>,
+    floor: Position,
+    last: Option<&Row>,
+) -> Outcome<Vec<Row>> {
+    let select = format!(
+        "SELECT tbl, identity FROM _sink_keys WHERE node = ?1 AND {} AND (epoch, seq) < (?4, ?5) \
+         ORDER BY tbl, `key` LIMIT 4096",
+        if table.is_some() { "tbl = ?2 AND `key` > ?3" } else { "(tbl, `key`) > (?2, ?3)" }
+    );
+    let start = (table.unwrap_or_default(), Vec::new());
+    let (from, key) = last.map_or(start, |row| (&row.change.layout.table, row_key(&row.change)));
+    let (epoch, seq) = floor.signed();
+    let found = connection.all(&select, (node, from, key, epoch, seq), |row| row.try_into())?;
+    let delete = |(table, identity): (String, Vec<u8>)| {
+        let (key, rowid): (Vec<(Column, Cell)>, _) =
+            postcard::from_bytes(&identity).map_err(Failure::fatal)?;
+        let (columns, cells): (Vec<_>, _) = key.into_iter().unzip();
+        let change = Change {
+            position: floor.sequence,
+            time_ms: now_ms(),
+            op: Op::Delete,
+            layout: Arc::new(Layout { table, version: 0, key: (0..columns.len()).collect(), columns }),
+            before: Some(cells),
+            after: None,
+            rowid,
+        };
+        Ok(Row { epoch: floor.epoch, change, version: None, checksum_offset: 0 })
+    };
+    found.into_iter().map(delete).collect()
+}
