@@ -200,10 +200,7 @@ fn an_exclusion_covers_the_changes_that_are_not_yet_delivered() {
         );
         app.enable(&[], &[exclude]).unwrap();
         let events = mirror.check(10);
-        assert!(
-            show(&events).starts_with(&Vec::from_iter(expected.iter().map(ToString::to_string))),
-            "{events:?}"
-        );
+        assert_eq!(show(&events)[..expected.len()], *expected);
         let secret = format!("{:?}", Cell::from("hush2"));
         assert!(!format!("{events:?}").contains(&secret));
     }

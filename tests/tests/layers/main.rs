@@ -63,21 +63,21 @@ fn home(modules: &Modules, module: &[String], path: &[String]) -> Name {
 
 /// The uses that are left once every module that is on no cycle has been taken away.
 fn cycles(source: &Path) -> Vec<String> {
-    let (mut modules, mut uses) = (Modules::new(), BTreeMap::new());
+    let (mut modules, mut edges) = (Modules::new(), BTreeMap::new());
     read(source, &[], &mut modules);
     for (user, path) in modules.iter().flat_map(|(user, paths)| paths.iter().map(move |path| (user, path))) {
-        let used = home(&modules, user, path);
-        if let Some(fork) = user.iter().zip(&used).position(|(a, b)| a != b) {
-            let siblings = (user[..=fork].join("::"), used[..=fork].join("::"));
-            uses.entry(siblings).or_insert(format!("{} uses {}", user.join("::"), path.join("::")));
+        let target = home(&modules, user, path);
+        if let Some(fork) = user.iter().zip(&target).position(|(a, b)| a != b) {
+            let siblings = (user[..=fork].join("::"), target[..=fork].join("::"));
+            edges.entry(siblings).or_insert(format!("{} uses {}", user.join("::"), path.join("::")));
         }
     }
-    while let Some(loose) = (uses.keys())
-        .find(|(a, b)| uses.keys().all(|(_, to)| to != a) || uses.keys().all(|(from, _)| from != b))
+    while let Some(loose) = (edges.keys())
+        .find(|(a, b)| edges.keys().all(|(_, to)| to != a) || edges.keys().all(|(from, _)| from != b))
     {
-        uses.remove(&loose.clone());
+        edges.remove(&loose.clone());
     }
-    uses.into_values().collect()
+    edges.into_values().collect()
 }
 
 #[test]
