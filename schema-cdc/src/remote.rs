@@ -1,4 +1,4 @@
-//! A server's URL, with its secrets kept apart.
+//! What the clients of servers share: a URL with its secrets kept apart, and a runtime.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use crate::{Failure, Outcome};
 
 /// Where a server is and how to log in. It prints without its password.
 #[derive(Clone)]
-pub struct Remote {
+pub(crate) struct Remote {
     url: Url,
     password: Option<String>,
 }
@@ -129,6 +129,12 @@ impl Remote {
         };
         self.option(option).map(read).transpose()
     }
+}
+
+/// The worker keeps heartbeats and leases going while the caller's thread reads a log or writes a sink.
+pub(crate) fn runtime() -> Outcome<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    runtime.map_err(Failure::transient)
 }
 
 /// A file's lines without what editors and shells add: UTF-16, a byte-order mark, outer spaces, empty lines.

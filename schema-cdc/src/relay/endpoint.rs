@@ -53,7 +53,8 @@ impl FromStr for Endpoint {
 }
 
 impl Endpoint {
-    /// Opens the sink. Without `create`, a file that no relay has written is refused.
+    /// Opens the sink. Without `create`, a file that no relay has written is refused. A sink's calls block, so
+    /// async code makes them in `spawn_blocking`.
     pub fn sink(&self, create: bool) -> Outcome<Box<dyn Sink>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(SqliteSink::open(path, create)?),
@@ -100,7 +101,8 @@ impl Endpoint {
     }
 
     /// The name of the cursor that an agent keeps in its log for this place.
-    pub fn cursor_name(&self, node: &str) -> String {
+    #[cfg(feature = "cli")]
+    pub(crate) fn cursor_name(&self, node: &str) -> String {
         format!("{node} to {self}")
     }
 }

@@ -1,13 +1,12 @@
 //! Events that are set aside in the sink: dead letters, and those that wait for their schema version.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use schema_core::Cell;
 use schema_core::backend::to_json;
 use schema_core::changes::now_ms;
 use serde::{Deserialize, Serialize};
 
 use super::Frame;
-use crate::sink::{Position, Records, Row, Sink, row_key};
+use crate::sink::{Position, Records, Row, Sink, row_key, show_key};
 use crate::{Failure, Outcome};
 
 /// The most bytes of a dead letter that are kept. Its row is still at the source.
@@ -67,7 +66,7 @@ impl Letter {
     pub(super) fn for_row(node: &str, row: Row, reason: String, can_replay: bool) -> Self {
         let (id, Row { epoch, change, version, checksum_offset }) = (Self::id_of(node, &row), row);
         let (table, sequence) = (change.layout.table.clone(), change.position);
-        let key = change.rowid.map_or_else(|| Cell::show_all(change.key()), |rowid| format!("rowid {rowid}"));
+        let key = show_key(&change, "");
         let frame = Frame { node: node.to_owned(), epoch, changes: vec![change], ..Frame::default() };
         Self {
             id,

@@ -12,6 +12,7 @@ mod agent;
 #[cfg(feature = "amqp")]
 pub mod amqp;
 mod audit;
+mod checksums;
 mod control;
 mod destination;
 mod endpoint;
@@ -20,6 +21,7 @@ pub mod letters;
 pub mod nodes;
 mod received;
 mod receiver;
+mod round;
 mod verify;
 pub mod versions;
 mod wire;

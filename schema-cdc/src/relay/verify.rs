@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use schema_core::changes::Log;
 use serde::Serialize;
 
-use super::audit::{BUCKETS, Round, Verdict, all_tables};
+use super::checksums::BUCKETS;
+use super::round::{Round, Verdict, all_tables};
 use super::{Answer, Question, Witness};
 use crate::{Failure, Outcome};
 

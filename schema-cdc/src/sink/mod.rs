@@ -17,7 +17,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 #[cfg(feature = "couchbase")]
-pub use self::couchbase::{CouchbaseSink, Keyspace};
+pub(crate) use self::couchbase::CouchbaseSink;
+#[cfg(feature = "couchbase")]
+pub use self::couchbase::Keyspace;
 pub use files::FileRecords;
 pub use jsonl::JsonlSink;
 pub(crate) use position::Floors;
@@ -70,6 +72,12 @@ pub fn row_key(change: &Change) -> Vec<u8> {
         put(5, ordered(rowid), &[]);
     }
     bytes
+}
+
+/// A change's row for people: `rowid 5`, or its key as SQL after `label`.
+pub(crate) fn show_key(change: &Change, label: &str) -> String {
+    let by_key = || format!("{label}{}", Cell::show_all(change.key()));
+    change.rowid.map_or_else(by_key, |rowid| format!("rowid {rowid}"))
 }
 
 /// A row that a sink can never take: its index among those given, and why.
@@ -166,6 +174,11 @@ pub trait Sink: Send {
         let _ = node;
         Ok(Vec::new())
     }
+}
+
+/// The layout of a stored row that was spoiled by hand, and must still count as a row.
+fn no_columns(table: &str) -> Arc<Layout> {
+    Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() })
 }
 
 /// The rowid that ends `key`, if the [`row_key`] of `change` is only its start.

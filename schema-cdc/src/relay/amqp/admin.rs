@@ -4,8 +4,8 @@ use lapin::options::QueueDeleteOptions;
 use serde::Serialize;
 
 use super::Broker;
-use super::link::{self, Link};
-use crate::{Failure, Outcome};
+use super::link::Link;
+use crate::{Failure, Outcome, remote};
 
 /// The state of a sink's queue.
 #[derive(Debug, Clone, Serialize)]
@@ -22,7 +22,7 @@ pub struct Queue {
 impl Broker {
     /// The state of each queue that the URL names.
     pub fn queues(&self) -> Outcome<Vec<Queue>> {
-        link::runtime()?.block_on(async {
+        remote::runtime()?.block_on(async {
             let (link, mut queues) = (Link::open(self).await?, Vec::new());
             for name in &self.queues {
                 let found = link.find_queue(name).await?.ok_or_else(|| self.no_queue(name))?;
@@ -41,7 +41,7 @@ impl Broker {
     pub fn forget(&self, node: &str) -> Outcome<bool> {
         crate::relay::check_node(node)?;
         let name = self.of_node(node, "mark");
-        link::runtime()?.block_on(async {
+        remote::runtime()?.block_on(async {
             let link = Link::open(self).await?;
             let found = link.find_queue(&name).await?;
             if found.as_ref().is_some_and(|queue| queue.consumer_count() > 0) {

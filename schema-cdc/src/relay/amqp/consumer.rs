@@ -11,13 +11,13 @@ use tokio::runtime::Runtime;
 
 use super::Broker;
 use super::gaps::Gaps;
-use super::link::{self, Link};
+use super::link::Link;
 use super::marks::Notice;
 use super::replies::{Replies, Reply};
 use super::topology::look_at;
 use crate::relay::control::{Run, TICK};
 use crate::relay::{Control, Frame, Question, Receiver, letters};
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, remote};
 
 /// The most frames held unacknowledged. Small ones from many nodes share one commit.
 const PREFETCH: u16 = 64;
@@ -65,7 +65,7 @@ impl Broker {
             outdated: BTreeSet::new(),
             gaps: Gaps::default(),
             session: None,
-            runtime: link::runtime()?,
+            runtime: remote::runtime()?,
         })
     }
 }

@@ -8,7 +8,6 @@ use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::uri::{AMQPScheme, AMQPUri};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, DefaultConnectionBuilder, ErrorKind};
-use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
 use super::Broker;
@@ -18,11 +17,6 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// A slow link may need long for a large frame, and heartbeats already show a dead one.
 const CONFIRM_TIMEOUT: Duration = Duration::from_mins(15);
 const PERSISTENT: u8 = 2;
-
-/// The worker keeps heartbeats going while the caller's thread reads a log or writes a sink.
-pub(super) fn runtime() -> Outcome<Runtime> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(Failure::fatal)
-}
 
 pub(super) struct Link {
     pub broker: Broker,

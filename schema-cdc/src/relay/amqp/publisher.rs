@@ -8,12 +8,12 @@ use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use lapin::types::FieldTable;
 use tokio::runtime::Runtime;
 
-use super::link::{self, Link, is_refusal};
+use super::link::{Link, is_refusal};
 use super::marks::Marks;
 use super::{Broker, messages};
 use crate::relay::letters::MAX_KEPT_BYTES;
 use crate::relay::{Answer, Destination, Frame, Greeting, Mark, Question, Witness};
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, remote};
 
 /// Publishes an agent's frames, and waits until the broker has them on disk.
 pub struct Publisher {
@@ -42,7 +42,7 @@ impl Broker {
         if self.remote.user().is_none() && self.remote.option("cert_file").is_some() {
             return Err(Failure::fatal("name the certificate's user in the URL, as in `amqps://USER@HOST`"));
         }
-        let (broker, runtime) = (self.clone(), link::runtime()?);
+        let (broker, runtime) = (self.clone(), remote::runtime()?);
         Ok(Publisher {
             session: None,
             broker,

@@ -32,7 +32,8 @@ fn set(node: &str, values: [f64; 4]) {
 impl Receiver {
     /// Has every receiver in this process report its sink's nodes and letters to the `metrics` recorder, which
     /// takes regular reads of the sink.
-    pub fn report_sinks() {
+    #[cfg(feature = "cli")]
+    pub(crate) fn report_sinks() {
         IS_WANTED.store(true, Ordering::Relaxed);
     }
 

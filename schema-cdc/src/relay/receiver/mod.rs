@@ -1,26 +1,26 @@
 //! The sink's side of the relay: frames in, rows and letters out.
 
+mod direct;
 mod floors;
 mod gauges;
 mod upgrade;
+mod witness;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use schema_core::backend::{from_json, to_json};
 use schema_core::changes::{Op, PAGE_BYTES};
 
 use self::floors::Pending;
-use super::audit::Checksums;
 use super::letters::{self, Kind, Letter};
 use super::versions::{Lifted, Rules, Watched};
-use super::{Answer, Destination, Frame, Greeting, Mark, Progress, Question, Witness, nodes};
+use super::{Answer, Frame, nodes};
+use crate::Outcome;
 use crate::sink::{Row, Sink};
-use crate::{Failure, Outcome};
 
-/// Applies frames to a sink. As a [`Destination`], it is the relay with no broker.
+/// Applies frames to a sink. As a [`Destination`](super::Destination), it is the relay with no broker.
 pub struct Receiver {
     sink: Box<dyn Sink>,
     versions: Option<Watched>,
@@ -240,40 +240,6 @@ impl Receiver {
         self.sink.commit().map(|()| (gone, ids.len()))
     }
 
-    /// Answers a question about a node.
-    pub fn examine(&mut self, node: &str, question: &Question) -> Outcome<Answer> {
-        let known = nodes::get(self.sink.records(), node)?;
-        let mut answer = Answer {
-            id: question.id,
-            epoch: known.epoch,
-            progress: known.progress.map(|progress| Progress {
-                in_snapshot: progress.in_snapshot || !known.received.held.is_empty(),
-                ..progress
-            }),
-            checksums: Ok(Vec::new()),
-            tables: Vec::new(),
-        };
-        if question.table.is_none() && question.seed != 0 {
-            match self.sink.tables(node) {
-                Err(Failure::Fatal(reason)) => answer.checksums = Err(reason),
-                tables => answer.tables = tables?,
-            }
-        }
-        let Some(table) = &question.table else { return Ok(answer) };
-        let (mut checksums, mut cursor) = (Checksums::new(question.seed), Vec::new());
-        let rules = self.stored_rules()?.unwrap_or_default();
-        let offset = |row: &Row| row.checksum_offset.wrapping_sub(rules.stamp(table, row.version));
-        answer.checksums = loop {
-            match self.sink.read_back(node, table, &mut cursor) {
-                Ok(rows) if rows.is_empty() => break Ok(checksums.sparse()),
-                Ok(rows) => rows.iter().for_each(|row| checksums.add(&row.change, offset(row))),
-                Err(Failure::Unsupported(reason)) => break Err(reason),
-                Err(failure) => return Err(failure),
-            }
-        };
-        Ok(answer)
-    }
-
     /// How many events, of one node or of all, are waiting or dead-lettered.
     pub(super) fn count_set_aside(&mut self, node: Option<&str>) -> Outcome<usize> {
         Ok(letters::count(self.sink(), Kind::Dead, node)? + letters::count(self.sink(), Kind::Waiting, node)?)
@@ -295,58 +261,4 @@ fn report_dead(letter: &Letter) {
     let node = letter.node.as_ref().map_or_else(String::new, |node| format!(" of node `{node}`"));
     warn_once(format!("dead-lettered an event{node}: {}", letter.reason));
     metrics::counter!("schema_cdc_dead_letters_total").increment(1);
-}
-
-impl Destination for Receiver {
-    fn claim(&mut self, node: &str) -> Outcome<Greeting> {
-        self.sink.records().claim(node)?;
-        self.recall()?;
-        self.recalled.remove(node);
-        let (records, key) = (self.sink.records(), format!("{}{node}", nodes::MARK));
-        let (text, known) = (records.get(&key)?, nodes::get(records, node)?);
-        self.marks.insert(node.to_owned(), text.clone());
-        let mark: Option<Mark> = text.map(|text| from_json(&key, text)).transpose()?;
-        Ok(Greeting { mark: mark.filter(|mark| Some(mark.epoch) > known.recalled), epoch: known.epoch })
-    }
-
-    fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
-        self.idle(node)?;
-        let (key, text) = (format!("{}{node}", nodes::MARK), to_json(mark));
-        // Writing over a mark that went back would hide the changes that went with it.
-        if let Some(known) = self.marks.get(node)
-            && *known != self.sink.records().get(&key)?
-        {
-            return Err(Failure::transient("the sink was restored from a backup"));
-        }
-        self.sink.records().set(&key, Some(&text))?;
-        frame.map_or(Ok(()), |frame| self.receive(frame))?;
-        self.sink.commit()?;
-        self.marks.insert(node.to_owned(), Some(text));
-        Ok(())
-    }
-
-    fn idle(&mut self, node: &str) -> Outcome {
-        self.sink.records().claim(node)?;
-        self.refresh()?;
-        if self.recalled.contains_key(node) {
-            return Err(Failure::transient("the sink needs every table sent again"));
-        }
-        Ok(())
-    }
-
-    fn set_aside(&mut self, node: &str) -> Outcome<usize> {
-        self.count_set_aside(Some(node))
-    }
-}
-
-impl Witness for Receiver {
-    fn ask(&mut self, node: &str, question: Question) -> Outcome {
-        let answer = self.examine(node, &question)?;
-        self.answers.push_back(answer);
-        Ok(())
-    }
-
-    fn answer(&mut self, _: Duration) -> Outcome<Option<Answer>> {
-        Ok(self.answers.pop_front())
-    }
 }

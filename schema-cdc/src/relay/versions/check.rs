@@ -7,8 +7,9 @@ use schema_core::Cell;
 use schema_core::changes::Layout;
 use serde::Serialize;
 
+use super::Shapes;
 use super::descriptor::is_same_shape;
-use super::{Shapes, Versions};
+use super::folder::Versions;
 use crate::Outcome;
 
 /// One change from the newest version.

@@ -14,7 +14,7 @@ use crate::{Failure, Outcome};
 
 /// Every schema version in a folder.
 #[derive(Default)]
-pub struct Versions {
+pub(crate) struct Versions {
     pub(super) numbers: Vec<u32>,
     /// Each table in each version that has it, oldest first.
     pub(super) tables: BTreeMap<String, Vec<Stage>>,
@@ -87,7 +87,7 @@ pub(super) fn check_pulled(path: &Path) -> Outcome {
 
 impl Versions {
     /// Reads every `vN` folder in `dir`. A mistake is reported with its file and line.
-    pub fn load(dir: impl AsRef<Path>) -> Outcome<Self> {
+    pub(crate) fn load(dir: impl AsRef<Path>) -> Outcome<Self> {
         let dir = dir.as_ref();
         check_pulled(dir)?;
         let versions = if dir.exists() { Self::load_any(dir)? } else { Self::default() };
@@ -181,12 +181,12 @@ impl Versions {
     }
 
     /// The highest version, if there is any.
-    pub fn newest(&self) -> Option<u32> {
+    pub(crate) fn newest(&self) -> Option<u32> {
         self.numbers.last().copied()
     }
 
     /// The newest version in which every one of these tables has just this shape.
-    pub fn version_of(&self, layouts: &[Arc<Layout>]) -> Option<u32> {
+    pub(crate) fn version_of(&self, layouts: &[Arc<Layout>]) -> Option<u32> {
         let has = |version: u32, layout: &Layout| {
             self.stage(&layout.table, version).is_some_and(|stage| is_same_shape(&stage.layout, layout))
         };

@@ -9,6 +9,8 @@ mod export;
 mod folder;
 mod lift;
 mod rules;
+#[cfg(feature = "cli")]
+mod sample;
 #[cfg(feature = "lua")]
 mod script;
 mod shapes;
@@ -18,7 +20,8 @@ mod watched;
 
 pub use check::{Difference, check};
 pub use export::{Exported, export};
-pub use folder::Versions;
+#[cfg(feature = "cli")]
+pub(crate) use folder::Versions;
 pub(super) use rules::Rules;
 pub use shapes::Shapes;
 pub(super) use watched::{Lifted, Watched};

@@ -11,7 +11,7 @@ use super::folder::{Versions, entries};
 use super::lift::Route;
 use super::rules::Rules;
 use crate::Outcome;
-use crate::relay::audit::row_hash;
+use crate::relay::checksums::row_hash;
 use crate::sink::Row;
 
 const POLL: Duration = Duration::from_millis(500);

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::client::Stored;
 use crate::sink::json::{JsonCell, JsonRow, parse_cell};
-use crate::sink::{Floors, Position, Row};
+use crate::sink::{Floors, Position, Row, no_columns};
 use crate::{Failure, Outcome};
 
 const LIVE: &str = "row";
@@ -120,12 +120,7 @@ impl Read {
                 let cells = layout.columns.iter().map(|column| parse_cell(data.get(&column.name)?));
                 Some((layout.clone(), cells.collect::<Option<_>>()?))
             });
-        let (layout, cells): (_, Vec<_>) = decoded.unwrap_or_else(|| {
-            (
-                Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() }),
-                Vec::new(),
-            )
-        });
+        let (layout, cells): (_, Vec<_>) = decoded.unwrap_or_else(|| (no_columns(table), Vec::new()));
         let has_others = self.data.as_ref().is_some_and(|data| data.len() > cells.len());
         let rowid = match self.rowid.as_ref().and_then(parse_cell) {
             Some(Cell::Integer(rowid)) => Some(rowid),

@@ -25,7 +25,7 @@ pub struct Keyspace {
 
 impl Keyspace {
     /// Parses the URL, and reads its password.
-    pub fn parse(url: &str) -> Outcome<Self> {
+    pub(crate) fn parse(url: &str) -> Outcome<Self> {
         let remote = Remote::parse(url, PASSWORD_VARIABLE, &["durability", "timeout", "lease"])?;
         let [bucket, scope, collection] = match &remote.path()[..] {
             [bucket] => [bucket, "_default", "_default"].map(str::to_owned),

@@ -15,7 +15,7 @@ use futures_util::future::{join_all, try_join};
 use tokio::runtime::Runtime;
 
 use super::{Position, Records, Refusal, Row, Sink};
-use crate::{Failure, Outcome};
+use crate::{Failure, Outcome, remote};
 use client::Client;
 pub use keyspace::Keyspace;
 use lease::Lease;
@@ -24,9 +24,7 @@ use lease::Lease;
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A collection with a document for each row. Every call is durable when it returns.
-///
-/// Its calls block, so async code makes them in `spawn_blocking`.
-pub struct CouchbaseSink {
+pub(crate) struct CouchbaseSink {
     keyspace: Keyspace,
     create: bool,
     has_connected: bool,
@@ -47,7 +45,7 @@ impl CouchbaseSink {
     /// Opens the sink, and with `create` makes the primary index that it needs.
     ///
     /// A cluster that cannot be reached is tried again by each call. One that refuses is an error here.
-    pub fn open(keyspace: Keyspace, create: bool) -> Outcome<Self> {
+    pub(crate) fn open(keyspace: Keyspace, create: bool) -> Outcome<Self> {
         let holder = format!("{:032x}", fastrand::u128(..));
         let mut sink = Self { keyspace, create, has_connected: false, holder, session: None };
         match sink.run(async |_| Ok(())) {
@@ -57,8 +55,8 @@ impl CouchbaseSink {
     }
 
     fn connect(&mut self) -> Outcome<Session> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = runtime.map_err(Failure::transient)?;
+        // The SDK relies on its having one worker: see `Client::connect`.
+        let runtime = remote::runtime()?;
         let connected = runtime.block_on(async {
             Box::pin(login::check(&self.keyspace, self.has_connected)).await?;
             Box::pin(Client::connect(&self.keyspace, self.create)).await

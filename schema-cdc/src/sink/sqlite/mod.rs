@@ -3,24 +3,20 @@
 //! Each table keeps its name and its columns, which are untyped so that values keep their storage class. It
 //! holds live rows only: deletes are remembered in a table of their own.
 
+mod reader;
 mod tables;
 mod writer;
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use rusqlite::Connection;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER;
-use rusqlite::types::ValueRef;
-use schema_core::Cell;
-use schema_core::backend::from_json;
-use schema_core::changes::{Change, Layout, PAGE_BYTES};
+use schema_core::changes::Layout;
 
 use super::{FileRecords, Position, Records, Refusal, Row, Sink};
 use crate::Outcome;
-use crate::sql::{self, Queries, quote};
-use tables::Targets;
+use crate::sql::{Queries, quote};
+use tables::{OF_SOURCE, Targets};
 use writer::TableWriter;
 
 /// A queryable copy of every node's tables, each with the added column `_node`.
@@ -117,15 +113,8 @@ impl Sink for SqliteSink {
             if connection.run(raise, (node, table, epoch, seq))? == 0 {
                 return Ok(());
             }
-            let named = "SELECT DISTINCT tbl FROM _sink_layouts WHERE tbl = coalesce(?, tbl) \
-                         AND EXISTS (SELECT 1 FROM pragma_table_info(tbl) WHERE name = '_cdc_key')";
-            for table in connection.all(named, [table], |row| row.get::<_, String>(0))? {
-                // SQLite's names ignore case, so two source tables may share this one.
-                let rows = format!(
-                    "DELETE FROM {} WHERE _node = ?1 AND (_cdc_epoch, _cdc_seq) < (?3, ?4) \
-                     AND coalesce(_cdc_layout, 0) NOT IN (SELECT id FROM _sink_layouts WHERE tbl <> ?2)",
-                    quote(&table)
-                );
+            for table in tables::made(connection, table)? {
+                let rows = format!("DELETE FROM {} WHERE {OF_SOURCE} AND (_cdc_epoch, _cdc_seq) < (?3, ?4)", quote(&table));
                 connection.run(&rows, (node, &table, epoch, seq))?;
                 connection.run("DELETE FROM _sink_tombstones WHERE node = ? AND tbl = ? AND (epoch, seq) < (?, ?)", (node, &table, epoch, seq))?;
             }
@@ -145,72 +134,11 @@ impl Sink for SqliteSink {
     }
 
     fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
-        read_back(&self.file.connection, node, table, cursor).map_err(|failure| self.file.failed(failure))
+        reader::read_back(&self.file.connection, node, table, cursor)
+            .map_err(|failure| self.file.failed(failure))
     }
 
     fn tables(&mut self, node: &str) -> Outcome<Vec<String>> {
         tables::of_node(&self.file.connection, node).map_err(|failure| self.file.failed(failure))
     }
-}
-
-fn read_back(connection: &Connection, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
-    const OWN: usize = 6;
-    let mut names = tables::columns(connection, table)?;
-    if !names.iter().any(|name| name == "_cdc_key") {
-        return Ok(Vec::new());
-    }
-    // Selecting the sink's own twice would take the widest table past SQLite's limit.
-    names.retain(|name| !tables::is_own(name));
-    let find =
-        |name: &str| names.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|at| OWN + at);
-    let brought: Vec<_> =
-        tables::brought(connection, table, 0)?.iter().filter_map(|name| find(name)).collect();
-    let mut layouts = HashMap::new();
-    for (id, text) in connection.all::<(i64, String)>(
-        "SELECT id, layout FROM _sink_layouts WHERE tbl = ?",
-        [table],
-        |row| row.try_into(),
-    )? {
-        let layout: Arc<Layout> = from_json("_sink_layouts", text)?;
-        let places: Vec<_> = layout.columns.iter().map(|column| find(&column.name)).collect();
-        let others: Vec<_> = brought.iter().copied().filter(|at| !places.contains(&Some(*at))).collect();
-        layouts.insert(id, (layout, places, others));
-    }
-    let keyless = Arc::new(Layout { table: table.into(), version: 0, columns: Vec::new(), key: Vec::new() });
-    let unknown = (keyless, Vec::new(), Vec::new());
-    let mut select = connection.prepare(&format!(
-        "SELECT _cdc_key, _cdc_layout, _cdc_epoch, _cdc_seq, _cdc_version, _cdc_offset{} FROM {} \
-         WHERE _node = ?1 AND _cdc_key > ?2 AND coalesce(_cdc_layout, 0) NOT IN \
-         (SELECT id FROM _sink_layouts WHERE tbl <> ?3 AND tbl = ?3 COLLATE NOCASE) ORDER BY _cdc_key",
-        sql::join(&names, "", |name| format!(", {}", quote(name))),
-        quote(table)
-    ))?;
-    // A key written by hand may be a number or text. Those sort before every blob, and all go in the first page.
-    let mut rows = if cursor.is_empty() {
-        select.query((node, f64::NEG_INFINITY, table))
-    } else {
-        select.query((node, &cursor[..], table))
-    }?;
-    let (mut found, mut bytes) = (Vec::new(), 0);
-    while bytes < PAGE_BYTES
-        && let Some(row) = rows.next()?
-    {
-        let key = row.get::<_, Vec<u8>>(0).ok().filter(|key| !key.is_empty());
-        let is_ordered = key.is_some();
-        *cursor = key.unwrap_or_else(|| vec![0]);
-        let number = |at| row.get::<_, i64>(at).unwrap_or_default();
-        // A row added by hand has no known layout, and must still count as a row.
-        let (layout, places, others) = layouts.get(&number(1)).unwrap_or(&unknown);
-        let is_altered =
-            places.contains(&None) || others.iter().any(|at| !matches!(row.get_ref(*at), Ok(ValueRef::Null)));
-        let cells =
-            places.iter().map(|place| place.map_or(Cell::Null, |at| sql::cell(row, at).into())).collect();
-        let mut change = Change::read(layout, number(3).cast_unsigned(), 0, cells, None);
-        change.rowid = super::rowid_in(cursor, &change);
-        bytes += if is_ordered { change.size() } else { 0 };
-        let (epoch, checksum_offset) =
-            (number(2).cast_unsigned(), number(5).cast_unsigned().wrapping_add(is_altered.into()));
-        found.push(Row { epoch, change, version: row.get(4).unwrap_or_default(), checksum_offset });
-    }
-    Ok(found)
 }

@@ -13,6 +13,9 @@ use crate::sql::{Queries, join, placeholders, quote};
 /// The columns that a row gets besides its own and `_node`.
 pub(super) const OWN_COLUMNS: [&str; 6] =
     ["_cdc_key", "_cdc_epoch", "_cdc_seq", "_cdc_layout", "_cdc_version", "_cdc_offset"];
+/// Picks the rows of the node `?1` and its table `?2`. SQLite's names ignore case, so two tables may share one.
+pub(super) const OF_SOURCE: &str =
+    "_node = ?1 AND coalesce(_cdc_layout, 0) NOT IN (SELECT id FROM _sink_layouts WHERE tbl <> ?2)";
 /// SQLite's limit.
 const MAX_COLUMNS: usize = 2000;
 /// Layouts that are refused leave the file as it is, and would otherwise gather without end.
@@ -86,6 +89,18 @@ pub(super) fn columns(connection: &Connection, table: &str) -> Outcome<Vec<Strin
     Ok(connection.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?)
 }
 
+/// Whether the file has the table, and it is the sink's.
+pub(super) fn is_made(connection: &Connection, table: &str) -> Outcome<bool> {
+    Ok(columns(connection, table)?.iter().any(|name| name == "_cdc_key"))
+}
+
+/// The sink's tables, or `only` that one.
+pub(super) fn made(connection: &Connection, only: Option<&str>) -> Outcome<Vec<String>> {
+    let select = "SELECT DISTINCT tbl FROM _sink_layouts WHERE tbl = coalesce(?, tbl) \
+                  AND EXISTS (SELECT 1 FROM pragma_table_info(tbl) WHERE name = '_cdc_key')";
+    Ok(connection.all(select, [only], |row| row.get(0))?)
+}
+
 pub(super) fn is_own(name: &str) -> bool {
     OWN_COLUMNS.iter().chain(&["_node"]).any(|own| own.eq_ignore_ascii_case(name))
 }
@@ -104,12 +119,12 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
             "the sink keeps the column name `{name}` for itself; rename it, or use `enable --exclude {table}.{name}`"
         )));
     }
-    let mut present = columns(connection, table)?;
-    if !present.iter().any(|name| name == "_cdc_key") && connection.has(table)? {
+    if connection.has(table)? && !is_made(connection, table)? {
         return Ok(Some(format!(
             "the sink's file has a `{table}` that the sink did not make; rename or drop that"
         )));
     }
+    let mut present = columns(connection, table)?;
     let is_new = present.is_empty();
     if is_new {
         present.extend(OWN_COLUMNS.iter().chain(&["_node"]).map(|&name| name.to_owned()));
@@ -178,16 +193,9 @@ pub(super) fn brought(connection: &Connection, table: &str, except: i64) -> Outc
 /// The tables in which a node has rows.
 pub(super) fn of_node(connection: &Connection, node: &str) -> Outcome<Vec<String>> {
     let mut found = Vec::new();
-    for table in connection.all::<String>("SELECT DISTINCT tbl FROM _sink_layouts", [], |row| row.get(0))? {
-        // SQLite's names ignore case, so two source tables may share this one.
-        let has_row = format!(
-            "SELECT 1 FROM {} WHERE _node = ? AND coalesce(_cdc_layout, 0) NOT IN \
-             (SELECT id FROM _sink_layouts WHERE tbl <> ?) LIMIT 1",
-            quote(&table)
-        );
-        if columns(connection, &table)?.iter().any(|name| name == "_cdc_key")
-            && connection.first::<bool>(&has_row, (node, &table))?.is_some()
-        {
+    for table in made(connection, None)? {
+        let has_row = format!("SELECT 1 FROM {} WHERE {OF_SOURCE} LIMIT 1", quote(&table));
+        if connection.first::<bool>(&has_row, (node, &table))?.is_some() {
             found.push(table);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use schema_cdc::relay::{Endpoint, Floor, Frame, Progress, Question, Receiver, letters};
+use schema_cdc::relay::{Endpoint, Floor, Frame, Progress, Question, Receiver, Witness, letters};
 use schema_core::changes::{Anchor, Change, Column, Layout, Op};
 use schema_core::{Affinity, Cell};
 
@@ -169,7 +169,7 @@ fn consume(receiver: &mut Receiver, bytes: &[u8]) -> schema_cdc::Outcome {
         Ok(frame) => {
             let (node, question) = (frame.node.clone(), frame.question.clone());
             receiver.receive(frame)?;
-            question.map_or(Ok(()), |question| receiver.examine(&node, &question).map(drop))
+            question.map_or(Ok(()), |question| receiver.ask(&node, question))
         }
     }
 }

@@ -1,0 +1,57 @@
+//! Saying what a sink holds.
+
+use std::time::Duration;
+
+use super::Receiver;
+use crate::relay::checksums::Checksums;
+use crate::relay::{Answer, Progress, Question, Witness, nodes};
+use crate::sink::Row;
+use crate::{Failure, Outcome};
+
+impl Receiver {
+    /// Answers a question about a node.
+    pub(in crate::relay) fn examine(&mut self, node: &str, question: &Question) -> Outcome<Answer> {
+        let known = nodes::get(self.sink.records(), node)?;
+        let mut answer = Answer {
+            id: question.id,
+            epoch: known.epoch,
+            progress: known.progress.map(|progress| Progress {
+                in_snapshot: progress.in_snapshot || !known.received.held.is_empty(),
+                ..progress
+            }),
+            checksums: Ok(Vec::new()),
+            tables: Vec::new(),
+        };
+        if question.table.is_none() && question.seed != 0 {
+            match self.sink.tables(node) {
+                Err(Failure::Fatal(reason)) => answer.checksums = Err(reason),
+                tables => answer.tables = tables?,
+            }
+        }
+        let Some(table) = &question.table else { return Ok(answer) };
+        let (mut checksums, mut cursor) = (Checksums::new(question.seed), Vec::new());
+        let rules = self.stored_rules()?.unwrap_or_default();
+        let offset = |row: &Row| row.checksum_offset.wrapping_sub(rules.stamp(table, row.version));
+        answer.checksums = loop {
+            match self.sink.read_back(node, table, &mut cursor) {
+                Ok(rows) if rows.is_empty() => break Ok(checksums.sparse()),
+                Ok(rows) => rows.iter().for_each(|row| _ = checksums.add(&row.change, offset(row))),
+                Err(Failure::Unsupported(reason)) => break Err(reason),
+                Err(failure) => return Err(failure),
+            }
+        };
+        Ok(answer)
+    }
+}
+
+impl Witness for Receiver {
+    fn ask(&mut self, node: &str, question: Question) -> Outcome {
+        let answer = self.examine(node, &question)?;
+        self.answers.push_back(answer);
+        Ok(())
+    }
+
+    fn answer(&mut self, _: Duration) -> Outcome<Option<Answer>> {
+        Ok(self.answers.pop_front())
+    }
+}
