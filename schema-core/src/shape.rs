@@ -117,6 +117,22 @@ impl Shape {
         }
     }
 
+    /// Whether reading a value runs a codec of the user's.
+    #[doc(hidden)]
+    pub fn has_user_codec(&self) -> bool {
+        match self {
+            Self::Json | Self::Postcard | Self::Custom => true,
+            Self::Option(inner) | Self::List(inner) | Self::Set(inner) => inner.has_user_codec(),
+            Self::Map(key, value) => key.has_user_codec() || value.has_user_codec(),
+            Self::Tuple(items) => items.iter().any(Self::has_user_codec),
+            Self::Struct(members) => members.iter().any(|member| member.shape.has_user_codec()),
+            Self::Enum(variants) => {
+                variants.iter().flat_map(|variant| &variant.shape).any(Self::has_user_codec)
+            }
+            _ => false,
+        }
+    }
+
     /// The layout of a date's or a time's text, with `0` for each digit.
     #[inline]
     pub(crate) fn time_layout(&self) -> Option<&'static str> {

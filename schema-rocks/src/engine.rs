@@ -13,7 +13,7 @@ use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
 use crate::changes::RocksLog;
 use crate::families::{Access, Families};
-use crate::log::{self, Record};
+use crate::log::Record;
 use crate::moment::{Hold, Moment, RocksRows};
 use crate::primary::Primary;
 use crate::secondary::Secondary;
@@ -45,7 +45,7 @@ impl Rocks {
 
 /// Whether another program may write to the database.
 fn may_be_shared(families: &[String], tables: &[&Descriptor]) -> bool {
-    let mut ours = HashSet::from([rocksdb::DEFAULT_COLUMN_FAMILY_NAME, meta::FAMILY, log::FAMILY]);
+    let mut ours = HashSet::from([rocksdb::DEFAULT_COLUMN_FAMILY_NAME, meta::FAMILY, crate::LOG_FAMILY]);
     for table in tables.iter().filter(|table| !table.raw) {
         ours.extend(table.indexes.iter().map(|index| index.name).chain([table.name]));
     }
@@ -208,8 +208,10 @@ impl Engine for Rocks {
         };
         families.remove_record(&mut batch, &table.placement.key())?;
         for name in table.placement.names() {
-            families.clear(families.find(name)?, &mut batch)?;
-            families.set_record(&mut batch, &format!("{}{name}", meta::GARBAGE), Some(&()))?;
+            let family = families.find(name)?;
+            primary.recent.will_write(&guard, family, None);
+            families.clear(family, &mut batch)?;
+            families.set_garbage(&mut batch, name, true)?;
         }
         let records = Vec::from_iter(table.table().cdc.then(|| Record::resnapshot(name)));
         primary.commit(guard, batch, &records).map(|()| true)

@@ -11,7 +11,7 @@ use crate::families::Families;
 
 pub(crate) const FAMILY: &str = "_schema";
 /// A column family of ours that is no longer needed.
-pub(crate) const GARBAGE: &str = "garbage/";
+const GARBAGE: &str = "garbage/";
 /// A descriptor that the log refers to by hash.
 pub(crate) const LOGGED: &str = "logged/";
 pub(crate) const CURSOR: &str = "cursor/";
@@ -50,6 +50,15 @@ impl Families {
         self.set_record(batch, key, None::<&()>)
     }
 
+    /// The families that are to be dropped at the next chance.
+    pub(crate) fn garbage(&self) -> Result<Vec<String>> {
+        Ok(self.records::<()>(GARBAGE)?.into_iter().map(|(name, ())| name).collect())
+    }
+
+    pub(crate) fn set_garbage(&self, batch: &mut WriteBatch, family: &str, is_garbage: bool) -> Result<()> {
+        self.set_record(batch, &format!("{GARBAGE}{family}"), is_garbage.then_some(&()))
+    }
+
     pub(crate) fn check_formats(&self) -> Result<()> {
         let stored =
             |key| Ok::<_, Error>(self.records::<serde_json::Value>(key)?.pop().map(|(_, version)| version));
@@ -66,14 +75,14 @@ impl Families {
         match stored(LOG_FORMAT_KEY)? {
             Some(version) => check_format("the change log", version, crate::log::FORMAT_VERSION),
             None if self
-                .find(crate::log::FAMILY)
+                .find(crate::LOG_FAMILY)
                 .map_or(Ok(None), |family| self.key_past_last(family))?
                 .is_none() =>
             {
                 Ok(())
             }
             None => Err(Error::Foreign {
-                table: crate::log::FAMILY.into(),
+                table: crate::LOG_FAMILY.into(),
                 reason: "the store needs that name".into(),
             }),
         }

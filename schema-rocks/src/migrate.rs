@@ -41,8 +41,7 @@ pub(crate) fn plan(families: &Families, tables: &[&'static Descriptor], options:
         .map(|(_, placement)| placement)
         .collect::<Vec<_>>();
     let indexes: Vec<_> = stored.iter().flat_map(|placement| placement.indexes.clone()).collect();
-    let mut unfinished: Vec<_> =
-        families.records::<()>(meta::GARBAGE)?.into_iter().map(|(name, ())| name).collect();
+    let mut unfinished = families.garbage()?;
     unfinished
         .extend(families.records::<Pending>(PENDING)?.into_iter().flat_map(|(_, pending)| pending.created));
     Plan::new(tables, stored, options, |table| {
@@ -71,7 +70,7 @@ pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<
     let mut families = give_up(families, options, |pending| !is_wanted(pending))?;
     let mut work = prepare(&families, plan)?;
     if !work.is_empty() {
-        let has_log = work.iter().any(|(step, _)| step.table().cdc).then_some(log::FAMILY);
+        let has_log = work.iter().any(|(step, _)| step.table().cdc).then_some(crate::LOG_FAMILY);
         let names = work.iter().flat_map(|(_, pending)| pending.target.names()).map(String::as_str);
         families = families.create(names.chain(has_log), &options.tuning)?;
         let mut flushes = 0;
@@ -105,19 +104,17 @@ fn give_up(
         families.records::<Pending>(PENDING)?.iter().filter(|(_, pending)| is_unwanted(pending))
     {
         families.remove_record(&mut batch, &format!("{PENDING}{name}"))?;
-        pending.created.iter().try_for_each(|name| mark_garbage(&families, &mut batch, name))?;
+        pending.created.iter().try_for_each(|name| families.set_garbage(&mut batch, name, true))?;
     }
     if !batch.is_empty() {
         families.write_synced(batch)?;
     }
-    let garbage: Vec<_> = families.records::<()>(meta::GARBAGE)?.into_iter().map(|(name, ())| name).collect();
+    let garbage = families.garbage()?;
     if garbage.is_empty() {
         return Ok(families);
     }
     let (families, mut batch) = (families.erase(&garbage, &options.tuning)?, WriteBatch::default());
-    garbage
-        .iter()
-        .try_for_each(|name| families.remove_record(&mut batch, &format!("{}{name}", meta::GARBAGE)))?;
+    garbage.iter().try_for_each(|name| families.set_garbage(&mut batch, name, false))?;
     families.write_synced(batch).map(|()| families)
 }
 
@@ -127,11 +124,7 @@ fn leave_no_trace(families: Families, options: &Options) -> Result<()> {
     if has_records || !families.records::<Placement>(Placement::KEY)?.is_empty() {
         return Ok(());
     }
-    families.erase(&[log::FAMILY.into(), meta::FAMILY.into()], &options.tuning).map(drop)
-}
-
-fn mark_garbage(families: &Families, batch: &mut WriteBatch, name: &str) -> Result<()> {
-    families.set_record(batch, &format!("{}{name}", meta::GARBAGE), Some(&()))
+    families.erase(&[crate::LOG_FAMILY.into(), meta::FAMILY.into()], &options.tuning).map(drop)
 }
 
 fn save(families: &Families, batch: &mut WriteBatch, pending: &Pending) -> Result<()> {
@@ -264,7 +257,7 @@ fn switch(families: &Families, work: &[(&Step, Pending)]) -> Result<()> {
         for name in
             step.stored.iter().flat_map(Placement::names).filter(|old| target.names().all(|new| new != *old))
         {
-            mark_garbage(families, &mut batch, name)?;
+            families.set_garbage(&mut batch, name, true)?;
         }
         if target.table.cdc {
             let id = Stored::new(target.clone(), families)?.id;

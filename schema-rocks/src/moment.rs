@@ -2,6 +2,7 @@
 
 mod indexed;
 
+use maybe_owned::MaybeOwned;
 use rocksdb::{ReadOptions, SnapshotWithThreadMode};
 use schema_core::Result;
 use schema_core::backend::{Query, Rows, Source, Visit};
@@ -191,7 +192,7 @@ impl Source for Moment<'_> {
     }
 
     fn rows(&self) -> Result<RocksRows<'_>> {
-        Ok(RocksRows { reading: None, moment: Shared::Borrowed(self) })
+        Ok(RocksRows { reading: None, moment: MaybeOwned::Borrowed(self) })
     }
 }
 
@@ -199,36 +200,22 @@ impl Source for Moment<'_> {
 pub struct RocksRows<'a> {
     // Declared first, so that the iterator is dropped before the snapshot that it reads.
     reading: Option<(Merged<'a>, &'a Stored, Option<IndexedRows>)>,
-    moment: Shared<'a>,
-}
-
-enum Shared<'a> {
-    Owned(Moment<'a>),
-    Borrowed(&'a Moment<'a>),
-}
-
-impl<'a> Shared<'a> {
-    fn get(&self) -> &Moment<'a> {
-        match self {
-            Self::Owned(moment) => moment,
-            Self::Borrowed(moment) => moment,
-        }
-    }
+    moment: MaybeOwned<'a, Moment<'a>>,
 }
 
 impl<'a> From<Moment<'a>> for RocksRows<'a> {
     fn from(moment: Moment<'a>) -> Self {
-        Self { reading: None, moment: Shared::Owned(moment) }
+        Self { reading: None, moment: MaybeOwned::Owned(moment) }
     }
 }
 
 impl Rows for RocksRows<'_> {
     fn start(&mut self, query: &Query, _: bool) -> Result<()> {
-        let moment = self.moment.get();
+        let moment = &*self.moment;
         let table = &moment.tables[query.table];
         let family = query.index.map_or(table.rows, |index| table.indexes[index]);
         let changes =
-            if let Shared::Borrowed(moment) = self.moment { moment.staged.of(family) } else { None };
+            if let MaybeOwned::Borrowed(moment) = self.moment { moment.staged.of(family) } else { None };
         self.reading = query.span.byte_range().map(|range| {
             let entries = Merged::new(
                 moment.families.clone(),
@@ -247,7 +234,7 @@ impl Rows for RocksRows<'_> {
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>> {
         let Some((entries, table, indexed)) = &mut self.reading else { return Ok(None) };
         if let Some(rows) = indexed {
-            return rows.next(entries, self.moment.get(), table, visit);
+            return rows.next(entries, &self.moment, table, visit);
         }
         match entries.next()? {
             None => Ok(None),

@@ -13,6 +13,9 @@ use crate::recent::Recent;
 use crate::stored::Stored;
 use crate::{Options, engine_error};
 
+/// A key and its new value, or `None` to delete it.
+type BlindWrite<'a> = (Family, &'a [u8], Option<&'a [u8]>);
+
 pub(crate) struct Primary {
     pub families: Families,
     pub tables: Arc<[Stored]>,
@@ -67,7 +70,7 @@ impl Primary {
     }
 
     /// Sets or deletes keys. Writes that read nothing need no staging, and are put together outside the lock.
-    pub(crate) fn write_blind(&self, mut writes: Vec<(Family, &[u8], Option<&[u8]>)>) -> Result<()> {
+    pub(crate) fn write_blind(&self, mut writes: Vec<BlindWrite<'_>>) -> Result<()> {
         /// A record's tag, family and two lengths.
         const FRAMING: usize = 12;
         // The memtable takes keys faster in their order. Those of one key keep theirs.

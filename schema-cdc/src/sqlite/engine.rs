@@ -11,7 +11,7 @@ use schema_core::codec::KeyBuf;
 use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
 use super::file::{Sqlite, Writing};
-use super::rows::{Shared, SqliteRows};
+use super::rows::SqliteRows;
 use super::session::Session;
 use super::statements::Statements;
 use super::version_guard::VersionGuard;
@@ -158,7 +158,7 @@ impl Source for Sqlite {
 
     #[inline]
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
-        Session::brief::<V>(self)?.get(table, key, visit)
+        Session::brief::<V>(self, table)?.get(table, key, visit)
     }
 
     fn multi_get<V: Visit>(
@@ -177,10 +177,10 @@ impl Source for Sqlite {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        Session::brief::<V>(self)?.find(table, index, value, visit)
+        Session::brief::<V>(self, table)?.find(table, index, value, visit)
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {
-        SqliteRows::new(Shared::Owned(Session::reader(self)?))
+        SqliteRows::new(Session::reader(self)?.into())
     }
 }

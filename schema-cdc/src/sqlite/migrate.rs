@@ -24,10 +24,10 @@ pub(super) fn plan(
     connection.reading(|| {
         let is_foreign = |table: &_| adopt::is_foreign(connection, table);
         let plan = Plan::new(tables, sql::declared_tables(connection)?, options, is_foreign)?;
-        for stored in
-            plan.steps.iter().filter(|step| step.action == Action::Rewrite).flat_map(|step| &step.stored)
-        {
-            rewrite::refuse_losses(connection, &stored.table)?;
+        for step in plan.steps.iter().filter(|step| step.action == Action::Rewrite) {
+            step.stored.iter().try_for_each(|stored| {
+                rewrite::carried_over(connection, &stored.table, step.table()).map(drop)
+            })?;
         }
         Ok(plan)
     })
@@ -41,15 +41,17 @@ pub(super) fn run(
 ) -> Result<Vec<Placement>> {
     // Another process may open or write the file between any two transactions, so each round plans anew.
     const ROUNDS: usize = 5;
-    let builds_in_steps =
-        options.wants_progress() || !sql::store_records::<()>(connection, BUILDING)?.is_empty();
+    let is_building = || sql::store_records::<()>(connection, BUILDING).map(|records| !records.is_empty());
+    let builds_in_steps = options.wants_progress() || is_building()?;
     for round in 0..ROUNDS {
         let plan = plan(connection, tables, options)?;
         prepare_file(connection)?;
         let lacks_capture =
             plan.steps.iter().any(|step| step.table().cdc) && !install::is_enabled(connection)?;
+        let was_cut_short = builds_in_steps && is_building()?;
         if plan.is_empty()
             && !lacks_capture
+            && !was_cut_short
             && !install::has_drifted(connection)?
             && rewrite::leftovers(connection, &[])?.is_empty()
         {
@@ -68,11 +70,13 @@ pub(super) fn run(
         }
         let result = fill_copies(connection, &plan, &copied, options)
             .and_then(|copied| switch(connection, &plan, &copied, options));
-        if let Err(Error::Migration { .. } | Error::MigrationRefused { .. }) = result {
+        let is_refused = matches!(result, Err(Error::Migration { .. } | Error::MigrationRefused { .. }));
+        if is_refused {
             install::change_schema(connection, &[], || rewrite::discard(connection, &[]))?;
-            if connection.has(sql::STORE_RECORDS)? {
-                ddl::set_record(connection, BUILDING, None::<&()>)?;
-            }
+        }
+        // Only a kill calls for steps. If the record cannot go, the next build is merely slower.
+        if (is_refused || (result.is_err() && !builds_in_steps)) && is_building() == Ok(true) {
+            let _ = ddl::set_record(connection, BUILDING, None::<&()>);
         }
         result?;
     }

@@ -6,7 +6,7 @@ use schema_core::backend::{Source, Visit};
 use schema_core::codec::KeyBuf;
 
 use super::file::Sqlite;
-use super::rows::{Shared, SqliteRows};
+use super::rows::SqliteRows;
 use super::session::Session;
 use super::statements::Statements;
 use crate::sql::OrFail;
@@ -89,6 +89,6 @@ impl Source for Session<'_> {
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {
-        SqliteRows::new(Shared::Borrowed(self))
+        SqliteRows::new(self.into())
     }
 }

@@ -9,7 +9,7 @@ use schema_core::backend::{BATCH_BYTES, BATCH_ROWS, PENDING, Placement};
 use schema_core::{Action, Cell, Error, Result, Step};
 use serde::{Deserialize, Serialize};
 
-pub(super) use dependents::{keep_working, refuse_losses};
+pub(super) use dependents::{carried_over, keep_working};
 
 use super::statements::Statements;
 use super::{ddl, segments};
@@ -87,8 +87,7 @@ pub(super) fn start(connection: &Connection, step: &Step, stored: &Placement) ->
     if is_verbatim {
         verbatim::create(connection, stored, &target)?;
     } else {
-        refuse_losses(connection, &stored.table)?;
-        ddl::create_table(connection, &target, &dependents::constraints(connection, table)?)?;
+        ddl::create_table(connection, &target, &carried_over(connection, &stored.table, table)?)?;
     }
     (0..table.indexes.len()).try_for_each(|at| ddl::create_index(connection, &target, at))?;
     for event in ["INSERT", "UPDATE", "DELETE"] {

@@ -1,5 +1,6 @@
 //! A scan: a connection, its statement and that statement's rows, owned together.
 
+use maybe_owned::MaybeOwned;
 use rusqlite::CachedStatement;
 use schema_core::backend::{Query, Rows, Visit};
 use schema_core::{Error, Result};
@@ -10,21 +11,8 @@ use super::session::Session;
 use super::statements::Statements;
 use crate::sql::{self, OrFail};
 
-pub(super) enum Shared<'a> {
-    /// With no transaction open.
-    Owned(Session<'a>),
-    /// A snapshot or a transaction.
-    Borrowed(&'a Session<'a>),
-}
-
-impl<'a> Shared<'a> {
-    fn get(&self) -> &Session<'a> {
-        match self {
-            Self::Owned(session) => session,
-            Self::Borrowed(session) => session,
-        }
-    }
-}
+/// A session of the scan's own, with no transaction open; or a borrowed snapshot or transaction.
+type Shared<'a> = MaybeOwned<'a, Session<'a>>;
 
 type Stepping<'s> = rusqlite::Rows<'s>;
 
@@ -88,7 +76,7 @@ impl<'a> SqliteRows<'a> {
 
 impl Rows for SqliteRows<'_> {
     fn start(&mut self, query: &Query, keys_only: bool) -> Result<()> {
-        let table = &self.connected.borrow_owner().get().engine.tables[query.table];
+        let table = &self.connected.borrow_owner().engine.tables[query.table];
         let order = table.order(query.index, query.reverse);
         self.waiting = segments::of_span(table.table(), query.index, &query.span)?;
         for segment in &mut self.waiting {
@@ -117,8 +105,7 @@ impl Rows for SqliteRows<'_> {
                 }
                 *running = None;
                 let Some(segment) = self.waiting.pop() else { return Ok(None) };
-                let mut statement =
-                    session.get().connection().prepare_cached(&segment.condition).or_fail()?;
+                let mut statement = session.connection().prepare_cached(&segment.condition).or_fail()?;
                 sql::bind_all(&mut statement, &segment.parameters)?;
                 *running = Some(Running::new_query(statement));
             }

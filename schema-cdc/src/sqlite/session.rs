@@ -28,8 +28,9 @@ impl<'a> Session<'a> {
     /// For one lookup. Each commit empties the other connections' page caches, so the writer's is used if it is
     /// idle, and if none of the caller's code will run while it is held.
     #[inline]
-    pub(super) fn brief<V: Visit>(engine: &'a Sqlite) -> Result<Self> {
-        match (V::MAY_ALLOCATE || V::KEYS_ONLY).then(|| engine.idle_writer()).flatten() {
+    pub(super) fn brief<V: Visit>(engine: &'a Sqlite, table: usize) -> Result<Self> {
+        let is_all_ours = (V::MAY_ALLOCATE || V::KEYS_ONLY) && !engine.tables[table].has_user_codec;
+        match is_all_ours.then(|| engine.idle_writer()).flatten() {
             Some(writer) => Ok(Self { engine, held: Held::Writer(writer) }),
             None => Self::reader(engine),
         }

@@ -9,6 +9,7 @@ use crate::sql::{self, OrFail, join, placeholders, quote};
 
 pub(super) struct Statements {
     pub placement: Placement,
+    pub has_user_codec: bool,
     /// `SELECT ... FROM ...` of all columns, and of the key's.
     select: [String; 2],
     /// The same, of the row with one key.
@@ -45,6 +46,7 @@ impl Statements {
         let updated = if table.values().is_empty() { &table.key()[..1] } else { table.values() };
         let set = join(updated, ", ", |column| format!("{0} = excluded.{0}", quote(&column.name)));
         Self {
+            has_user_codec: table.columns.iter().any(|column| column.shape.has_user_codec()),
             get: select.each_ref().map(|select| format!("{select} WHERE {by_key}")),
             find: (0..table.indexes.len())
                 .map(|at| format!("{} WHERE {}", select[0], all_equal(table.ordering(Some(at)))))

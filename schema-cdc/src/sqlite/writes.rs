@@ -1,7 +1,7 @@
 //! Writing through a session.
 
 use rusqlite::{CachedStatement, Connection};
-use schema_core::backend::{Op, Span, Writes};
+use schema_core::backend::{Op, Writes};
 use schema_core::{Error, Result};
 
 use super::segments::{self, Segment};
@@ -10,7 +10,7 @@ use super::statements::Statements;
 use crate::sql::{self, OrFail, Queries, quote};
 
 impl Session<'_> {
-    /// Applies writes in order. A run of like writes shares one lookup of its statement.
+    /// Applies writes in order; after an error, some may be left. A run of like writes shares one lookup of its statement.
     pub(super) fn apply_all<'o>(&self, ops: impl Iterator<Item = Op<'o>>) -> Result<()> {
         let (connection, tables) = (self.connection(), &self.engine.tables);
         let mut last: Option<(&str, CachedStatement<'_>)> = None;
@@ -19,7 +19,9 @@ impl Session<'_> {
                 Op::Put { table, replace, .. } => (&tables[table], tables[table].put_sql(replace)),
                 Op::Delete { table, .. } => (&tables[table], tables[table].delete_sql()),
                 Op::DeleteRange { table, span } => {
-                    self.delete_range(&tables[table], span)?;
+                    let (table, segments) =
+                        (&tables[table], segments::of_span(tables[table].table(), None, span)?);
+                    segments.iter().try_for_each(|segment| delete_segment(connection, table, segment))?;
                     continue;
                 }
             };
@@ -35,18 +37,6 @@ impl Session<'_> {
             }
         }
         Ok(())
-    }
-
-    fn delete_range(&self, table: &Statements, span: &Span) -> Result<()> {
-        let (connection, segments) = (self.connection(), segments::of_span(table.table(), None, span)?);
-        if let ([segment], false) = (&segments[..], table.table().cdc) {
-            return delete_segment(connection, table, segment);
-        }
-        // Several statements must fail as one, which costs a copy of each page that they change.
-        connection.run("SAVEPOINT range", [])?;
-        let deleted = segments.iter().try_for_each(|segment| delete_segment(connection, table, segment));
-        let undone = if deleted.is_err() { connection.run("ROLLBACK TO range", []) } else { Ok(0) };
-        deleted.and(undone).and_then(|_| connection.run("RELEASE range", [])).map(drop)
     }
 }
 
@@ -79,7 +69,15 @@ impl Writes for Session<'_> {
         if self.connection().is_autocommit() {
             return Err(Error::Engine("an earlier error rolled the transaction back".into()));
         }
-        self.apply_all([op].into_iter())
+        if !matches!(op, Op::DeleteRange { .. }) {
+            return self.apply_all([op].into_iter());
+        }
+        // The caller may go on after an error, so the rows must fail as one. That costs a copy of each page.
+        let connection = self.connection();
+        connection.run("SAVEPOINT range", [])?;
+        let deleted = self.apply_all([op].into_iter());
+        let undone = if deleted.is_err() { connection.run("ROLLBACK TO range", []) } else { Ok(0) };
+        deleted.and(undone).and_then(|_| connection.run("RELEASE range", [])).map(drop)
     }
 
     fn commit(self) -> Result<()> {

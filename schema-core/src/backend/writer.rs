@@ -11,6 +11,7 @@ use crate::{Error, Result};
 pub struct Writer<T> {
     state: Mutex<T>,
     holder: AtomicUsize,
+    waiting: AtomicUsize,
 }
 
 /// The right to write.
@@ -22,7 +23,7 @@ pub struct WriterGuard<'a, T> {
 impl<T> Writer<T> {
     /// Guards `state`.
     pub fn new(state: T) -> Self {
-        Self { state: Mutex::new(state), holder: AtomicUsize::new(0) }
+        Self { state: Mutex::new(state), holder: AtomicUsize::new(0), waiting: AtomicUsize::new(0) }
     }
 
     /// Waits for the other threads' writes.
@@ -31,13 +32,17 @@ impl<T> Writer<T> {
         if self.holder.load(Ordering::Relaxed) == this_thread() {
             return Err(Error::NestedWrite);
         }
-        Ok(self.hold(self.state.lock()))
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let state = self.state.lock();
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
+        Ok(self.hold(state))
     }
 
-    /// The lock, unless a thread has it.
+    /// The lock, unless a thread has it or waits for it.
     #[inline]
     pub fn try_lock(&self) -> Option<WriterGuard<'_, T>> {
-        self.state.try_lock().map(|state| self.hold(state))
+        let is_wanted = self.waiting.load(Ordering::Relaxed) > 0;
+        if is_wanted { None } else { self.state.try_lock().map(|state| self.hold(state)) }
     }
 
     #[inline]

@@ -6,6 +6,4 @@ mod state;
 pub(crate) use record::Record;
 pub(crate) use state::{Ends, LogState, position};
 
-pub(crate) use crate::LOG_FAMILY as FAMILY;
-
 pub(crate) const FORMAT_VERSION: u32 = 1;

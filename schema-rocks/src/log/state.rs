@@ -30,7 +30,7 @@ pub(crate) fn position(key: &[u8]) -> Result<u64> {
 impl LogState {
     /// The log, if the database has one.
     pub(crate) fn load(families: &Families) -> Result<Option<Self>> {
-        let Ok(family) = families.find(super::FAMILY) else { return Ok(None) };
+        let Ok(family) = families.find(crate::LOG_FAMILY) else { return Ok(None) };
         let mut keys = families.db().raw_iterator_cf(families.handle(family));
         keys.seek_to_first();
         let oldest = keys.key().map_or(Ok(0), position)?;

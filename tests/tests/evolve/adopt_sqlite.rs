@@ -115,20 +115,26 @@ fn what_others_built_on_a_table_survives_its_rewrite() {
 
 #[test]
 fn a_rewrite_that_would_break_what_others_built_is_refused() {
-    fn refuses<C: schema_core::Catalog>(addition: &str, cause: &str) {
-        let site = made(&[PETS, addition].concat());
+    fn refuses<C: schema_core::Catalog>(without: &str, addition: &str, cause: &str) {
+        let site = made(&(PETS.replace(without, "") + addition));
         let (before, parts) = (rows::<Pet>(&adopt(&site).unwrap()), site.parts());
         says(&site.refusal::<C>(), cause);
         assert_eq!(site.parts(), parts);
         assert_eq!(rows::<Pet>(&site.open::<Pets>()), before);
     }
-    refuses::<Nameless>(VIEW, "would break `names`");
-    refuses::<Nameless>(OWN_TRIGGER, "`audits`");
-    refuses::<Nameless>(OTHER_TRIGGER, "would break `owners` or a trigger on it");
-    refuses::<Nameless>(INDEX, "`theirs`");
-    refuses::<Renumbered>(CHILD, "2 rows of `visits` would break a foreign key");
-    refuses::<Pets2>("DELETE FROM owners WHERE id = 1", "1 rows of `pets` would break a foreign key");
-    refuses::<Pets2>("INSERT INTO pets VALUES (1, 'Rex', 3)", "cannot migrate row 3");
+    refuses::<Nameless>("UNIQUE", VIEW, "would break `names`");
+    refuses::<Nameless>("UNIQUE", OWN_TRIGGER, "`audits`");
+    refuses::<Nameless>("UNIQUE", OTHER_TRIGGER, "would break `owners` or a trigger on it");
+    refuses::<Nameless>("UNIQUE", INDEX, "`theirs`");
+    refuses::<Nameless>("", "", "the `UNIQUE` of its column `name`");
+    refuses::<Renumbered>("", "", "the `FOREIGN KEY` of its column `owner`");
+    refuses::<Renumbered>(
+        "REFERENCES owners ON DELETE CASCADE",
+        CHILD,
+        "2 rows of `visits` would break a foreign key",
+    );
+    refuses::<Pets2>("", "DELETE FROM owners WHERE id = 1", "1 rows of `pets` would break a foreign key");
+    refuses::<Pets2>("", "INSERT INTO pets VALUES (1, 'Rex', 3)", "cannot migrate row 3");
 }
 
 #[test]

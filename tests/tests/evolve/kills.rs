@@ -185,6 +185,11 @@ fn an_index_build_that_was_killed_in_one_statement_goes_on_in_saved_steps() {
     };
     let copies = "SELECT count(*) FROM sqlite_master WHERE name = '_schema_rewrite@users'";
     let site = Site::<Sqlite>::with::<App1, _>(&users(MANY));
+    let is_building = || sqlite3(&site.path, "SELECT count(*) FROM _schema WHERE key = 'building'") == "1";
+    kill_at(&site, 80);
+    assert!(is_building());
+    site.open::<App1>();
+    assert!(!is_building(), "the earlier program gave the build up");
     // Both builds write far more pages than this, and their bookkeeping far fewer.
     for expected in ["0", "1"] {
         kill_at(&site, 80);
@@ -192,7 +197,7 @@ fn an_index_build_that_was_killed_in_one_statement_goes_on_in_saved_steps() {
     }
     assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&users(MANY)));
     assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
-    assert_eq!(sqlite3(&site.path, "SELECT count(*) FROM _schema WHERE key = 'building'"), "0");
+    assert!(!is_building());
 }
 
 fn kill_index_builds<E: Backend>(count: u32, stride: usize) {

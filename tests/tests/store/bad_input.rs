@@ -151,6 +151,27 @@ fn a_locked_sqlite_file_is_busy_until_the_lock_goes() -> Outcome {
 }
 
 #[test]
+fn a_sqlite_range_delete_that_a_trigger_stops_deletes_nothing() -> Outcome {
+    #[derive(Schema)]
+    struct Note {
+        #[schema(key)]
+        id: i64,
+    }
+    catalog!(Notes { Note });
+
+    let scratch = Scratch::new();
+    let db = schema_cdc::SqliteStore::<Notes>::open(&scratch.path)?;
+    (1..=4).try_for_each(|id| db.put(&Note { id }))?;
+    rusqlite::Connection::open(&scratch.path)?.execute_batch(
+        "CREATE TRIGGER stop BEFORE DELETE ON note WHEN old.id = 3 BEGIN SELECT RAISE(FAIL, 'kept'); END",
+    )?;
+    assert_says(db.delete_range::<Note>(..), &["kept"]);
+    assert_says(db.transaction(|tx| Ok(tx.delete_range::<Note>(..)))?, &["kept"]);
+    assert_eq!(db.scan::<Note>().count(), 4);
+    Ok(())
+}
+
+#[test]
 fn a_sqlite_range_delete_waits_for_another_programs_commit() -> Outcome {
     let tuning = schema_cdc::Tuning::default().busy_timeout(crate::support::DEADLINE);
     let scratch = Scratch::new();

@@ -15,6 +15,7 @@ on_both!(
     eight_threads_keep_the_total,
     one_racing_insert_wins,
     a_nested_write_is_an_error,
+    a_decoder_holds_up_no_write,
     a_panic_or_the_callers_error_rolls_back,
     a_scan_outlives_the_rows_it_reads,
     a_scan_keeps_its_moment_before_it_starts_and_when_it_restarts,
@@ -83,6 +84,47 @@ fn a_nested_write_is_an_error<E: Backend>() -> Outcome {
         Ok(())
     })?;
     assert_eq!(all(db.scan::<Account>())?, [account(1, 1)]);
+    Ok(())
+}
+
+fn a_decoder_holds_up_no_write<E: Backend>() -> Outcome {
+    mod hooked {
+        use std::cell::Cell;
+
+        thread_local!(pub static HOOK: Cell<Option<Box<dyn FnOnce()>>> = Cell::default());
+
+        #[allow(
+            clippy::trivially_copy_pass_by_ref,
+            clippy::unnecessary_wraps,
+            reason = "a codec's signature"
+        )]
+        pub fn encode(byte: &u8) -> Result<[u8; 1], &'static str> {
+            Ok([*byte])
+        }
+
+        pub fn decode(bytes: &[u8]) -> Result<u8, &'static str> {
+            HOOK.take().into_iter().for_each(|hook| hook());
+            bytes.first().copied().ok_or("it is empty")
+        }
+    }
+    #[derive(Schema)]
+    struct Coded {
+        #[schema(key)]
+        id: u32,
+        #[schema(with = hooked)]
+        byte: u8,
+    }
+    catalog!(Codes { Coded });
+
+    let scratch = Scratch::new();
+    let db = scratch.open::<E, Codes>()?;
+    db.put(&Coded { id: 1, byte: 7 })?;
+    let writer = db.clone();
+    hooked::HOOK.set(Some(Box::new(move || assert_eq!(writer.put(&Coded { id: 2, byte: 8 }), Ok(())))));
+    assert_eq!(
+        [db.get::<Coded>(1)?, db.get::<Coded>(2)?].map(|row| row.map(|row| row.byte)),
+        [Some(7), Some(8)]
+    );
     Ok(())
 }
 

@@ -110,9 +110,9 @@ fn readers_race_a_writer<E: Backend>() -> Outcome {
     let read = || {
         let mut seen = 0;
         while seen < last {
-            let least = seen.max(written.load(Ordering::SeqCst));
+            let floor = seen.max(written.load(Ordering::SeqCst));
             seen = db.get::<Plain>(0).unwrap().unwrap().count;
-            assert!(seen >= least, "read {seen} after {least}");
+            assert!(seen >= floor, "read {seen} after {floor}");
             let both = db.multi_get::<Plain>([0, 1]).unwrap();
             let counts: Vec<_> = both.into_iter().flatten().map(|row| row.count).collect();
             assert!(counts[0] == counts[1] && counts[0] >= seen, "read {counts:?} after {seen}");
@@ -142,7 +142,7 @@ fn stores_that_share_a_cache_keep_their_own_rows() -> Outcome {
 #[test]
 fn a_row_that_a_compaction_filter_removes_is_gone() -> Outcome {
     let tuning = Tuning::default().table::<Plain>(|options| {
-        options.set_compaction_filter("expire", |_, _: &[u8], _: &[u8]| Decision::Remove)
+        options.set_compaction_filter("expire", |_, _: &[u8], _: &[u8]| Decision::Remove);
     });
     let scratch = Scratch::new();
     let db = RocksStore::open_with(&scratch.path, &Options::default().tuning(tuning))?;

@@ -7,8 +7,12 @@ use crate::capture::introspect::{definition, try_writes};
 use crate::capture::tokens;
 use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, join, quote};
 
-/// Fails if the SQL table has something that a table made from a struct would lack.
-pub(in crate::sqlite) fn refuse_losses(connection: &Connection, stored: &Table) -> Result<()> {
+/// The SQL table's constraints, for the table that is to be made from `new`. Fails if anything would be lost.
+pub(in crate::sqlite) fn carried_over(
+    connection: &Connection,
+    stored: &Table,
+    new: &Table,
+) -> Result<Vec<String>> {
     let refuse = |reason| Err(Error::MigrationRefused { table: stored.name.clone(), reason });
     let columns = "SELECT name FROM pragma_table_xinfo(?)";
     let columns = connection.all(columns, [&stored.name], |row| row.get::<_, String>(0))?;
@@ -24,7 +28,7 @@ pub(in crate::sqlite) fn refuse_losses(connection: &Connection, stored: &Table) 
             "a rewrite would lose its `{clause}`, which a struct cannot declare; \
              make the table anew without that first"
         )),
-        None => Ok(()),
+        None => constraints(connection, new),
     }
 }
 
@@ -50,16 +54,26 @@ fn undeclarable_clause(definition: &str) -> Option<String> {
     None
 }
 
-/// The foreign keys and `UNIQUE` constraints of the stored table, as SQL, less those on columns that `new` lacks.
-pub(super) fn constraints(connection: &Connection, new: &Table) -> Result<Vec<String>> {
-    let is_kept = |name: &str| new.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
+/// The foreign keys and `UNIQUE` constraints of the stored table, as SQL.
+fn constraints(connection: &Connection, new: &Table) -> Result<Vec<String>> {
+    // A column that is gone may only have been renamed, and still need its constraint.
+    let keep = |constraint: &str, name: &str| {
+        if new.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)) {
+            return Ok(());
+        }
+        let reason = format!(
+            "a rewrite would lose the `{constraint}` of its column `{name}`; \
+             keep that name with `rename`, or make the table anew without the constraint first"
+        );
+        Err(Error::MigrationRefused { table: new.name.clone(), reason })
+    };
     let mut constraints = Vec::new();
     let uniques = "SELECT list.name, part.name, part.coll FROM pragma_index_list(?) AS list, \
                    pragma_index_xinfo(list.name) AS part WHERE origin = 'u' AND part.`key` ORDER BY 1, seqno";
     let uniques: Vec<(String, String, String)> =
         connection.all(uniques, [&new.name], |row| row.try_into())?;
-    for parts in uniques.chunk_by(|a, b| a.0 == b.0).filter(|parts| parts.iter().all(|part| is_kept(&part.1)))
-    {
+    uniques.iter().try_for_each(|part| keep("UNIQUE", &part.1))?;
+    for parts in uniques.chunk_by(|a, b| a.0 == b.0) {
         let terms = join(parts, ", ", |(_, name, order)| format!("{} COLLATE {}", quote(name), quote(order)));
         constraints.push(format!("UNIQUE ({terms})"));
     }
@@ -71,7 +85,8 @@ pub(super) fn constraints(connection: &Connection, new: &Table) -> Result<Vec<St
                 FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq";
     let keys: Vec<(i64, String, Option<String>, String, String)> =
         connection.all(keys, [&new.name], |row| row.try_into())?;
-    for parts in keys.chunk_by(|a, b| a.0 == b.0).filter(|parts| parts.iter().all(|part| is_kept(&part.1))) {
+    keys.iter().try_for_each(|part| keep("FOREIGN KEY", &part.1))?;
+    for parts in keys.chunk_by(|a, b| a.0 == b.0) {
         let from = join(parts, ", ", |part| quote(&part.1));
         let to = join(parts.iter().filter_map(|part| part.2.as_deref()), ", ", quote);
         let to = if to.is_empty() { to } else { format!("({to})") };
