@@ -26,7 +26,13 @@ pub struct RocksLog {
 impl RocksLog {
     pub(crate) fn new(primary: Arc<Primary>) -> Result<Self> {
         let mut logged = HashMap::new();
-        for (_, (id, table)) in primary.families.records::<([u8; 8], Table)>(meta::LOGGED)? {
+        for (_, (id, mut table)) in primary.families.records::<([u8; 8], Table)>(meta::LOGGED)? {
+            // What is private now stays out of the changes that were logged before it was.
+            if let Some(current) = primary.tables.iter().find(|stored| stored.table().name == table.name) {
+                for column in &mut table.columns[table.key_len..] {
+                    column.private |= current.table().is_private(&column.name);
+                }
+            }
             let layout = Arc::new(Layout::of(&table));
             logged.insert(id, (table, layout));
         }

@@ -18,6 +18,18 @@ pub(super) const TRACER: &str = "_cdc_excluded_";
 /// Stands for the column in the tracer of a whole table.
 const NO_COLUMN: &str = "_cdc_table";
 
+pub(super) fn create_tracer(
+    connection: &Connection,
+    name: &str,
+    table: &str,
+    column: Option<&str>,
+) -> Result<()> {
+    let (table, column) = (quote(table), quote(column.unwrap_or(NO_COLUMN)));
+    connection.script(&format!(
+        "CREATE TRIGGER {name} AFTER UPDATE OF {column} ON {table} WHEN 0 BEGIN SELECT 0; END"
+    ))
+}
+
 /// A table, or one of its columns.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Name {
@@ -158,11 +170,7 @@ impl Exclusions {
         let known = if self.names.is_empty() { Vec::new() } else { Name::all(connection)? };
         self.names.iter().enumerate().filter(|(_, name)| known.contains(name)).try_for_each(
             |(index, name)| {
-                connection.script(&format!(
-                    "CREATE TRIGGER {TRACER}{index} AFTER UPDATE OF {} ON {} WHEN 0 BEGIN SELECT 0; END",
-                    quote(name.column.as_deref().unwrap_or(NO_COLUMN)),
-                    quote(&name.table)
-                ))
+                create_tracer(connection, &format!("{TRACER}{index}"), &name.table, name.column.as_deref())
             },
         )
     }

@@ -8,18 +8,20 @@ use schema_core::changes::Layout;
 use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::exclusions::{Exclusions, Name, TRACER};
+use super::exclusions::{self, Exclusions, Name, TRACER};
 use super::{introspect, outbox};
 use crate::sql::{self, Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
 pub(super) const VIEW: &str = "_cdc_filter";
 const FORMAT_VERSION: u32 = 1;
+/// Starts the name of a chosen table's tracer, which keeps the table chosen when it is renamed.
+const CHOSEN: &str = "_cdc_chosen_";
 
 /// What [`enable`](super::enable) is asked to capture. Names match whatever their ASCII case.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
-    /// Only these tables. If empty: the tables chosen earlier, or else all, those created later included.
+    /// Only these tables, and those chosen earlier. Until one is chosen, all are captured, later ones too.
     pub tables: Vec<String>,
     /// Never these, each `TABLE` or `TABLE.COLUMN`. Exclusions add up, and last until [`disable`](super::disable).
     pub exclude: Vec<String>,
@@ -30,6 +32,9 @@ pub struct Selection {
 pub(super) struct Filter {
     all_tables: bool,
     tables: Vec<String>,
+    /// The present names of the chosen tables.
+    #[serde(skip)]
+    traced: Vec<String>,
     pub excluded: Exclusions,
 }
 
@@ -45,6 +50,9 @@ impl Filter {
     }
 
     fn caught_up(mut self, connection: &Connection) -> Result<Self> {
+        let traced =
+            "SELECT tbl_name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1 ORDER BY 1";
+        self.traced = connection.all(traced, [CHOSEN], |row| row.get(0))?;
         self.excluded.follow(connection)?;
         if !self.excluded.names().is_empty() {
             let declared = sql::declared_tables(connection)?;
@@ -71,7 +79,11 @@ impl Filter {
         connection.script(&format!(
             "DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"
         ))?;
-        drop_triggers(connection, |name| name.starts_with(TRACER))?;
+        drop_triggers(connection, is_tracer)?;
+        let tables = if self.all_tables { Vec::new() } else { introspect::table_names(connection)?.0 };
+        for (index, table) in tables.iter().filter(|table| self.selects(table)).enumerate() {
+            exclusions::create_tracer(connection, &format!("{CHOSEN}{index}"), table, None)?;
+        }
         self.excluded.trace(connection)
     }
 
@@ -114,14 +126,20 @@ impl Filter {
                     .cloned()
                     .ok_or_else(|| unknown(name))
             };
-            self.tables = selection.tables.iter().map(find).collect::<Result<_>>()?;
+            let more = selection.tables.iter().map(find).collect::<Result<Vec<_>>>()?;
+            let is_chosen = |table: &&String| more.contains(table) || self.has_chosen(table);
+            self.tables = tables.iter().filter(is_chosen).cloned().collect();
         }
         self.all_tables = self.tables.is_empty();
         Ok(self)
     }
 
     pub(super) fn selects(&self, table: &str) -> bool {
-        self.all_tables || self.tables.iter().any(|selected| selected.eq_ignore_ascii_case(table))
+        self.all_tables || self.has_chosen(table)
+    }
+
+    fn has_chosen(&self, table: &str) -> bool {
+        self.tables.iter().chain(&self.traced).any(|chosen| chosen.eq_ignore_ascii_case(table))
     }
 
     /// The tables that were asked for by name.
@@ -135,6 +153,10 @@ pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
     let images = connection.has("_cdc_images")?.then(|| outbox::images(connection)).transpose()?;
     let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
     Ok(current.map(|(image, _)| image.layout).collect())
+}
+
+pub(super) fn is_tracer(trigger: &str) -> bool {
+    trigger.starts_with(TRACER) || trigger.starts_with(CHOSEN)
 }
 
 /// Drops those of our triggers whose names pass the test.

@@ -4,7 +4,6 @@ use rusqlite::Connection;
 use schema_core::backend::to_json;
 use schema_core::{Error, Result};
 
-use super::exclusions::TRACER;
 use super::filter::{self, Filter};
 use super::{introspect, outbox, select, triggers};
 use crate::sql::Queries;
@@ -42,7 +41,19 @@ pub(crate) fn has_drifted(connection: &Connection) -> Result<bool> {
     }
     Ok(!is_whole(connection)?
         || connection.first("SELECT schema_version FROM _cdc_state", [])?
-            != Some(schema_version(connection)?))
+            != Some(schema_version(connection)?)
+        || logs_a_secret(connection)?)
+}
+
+/// The triggers of release 0.1.0 log the columns that are computed from a secret one.
+fn logs_a_secret(connection: &Connection) -> Result<bool> {
+    let (sources, _) = select::sources(connection, &Filter::load_or_default(connection)?)?;
+    let mut secrets =
+        sources.iter().flat_map(|source| source.secrets.iter().map(|column| (&source.shape.name, column)));
+    let logged = filter::captured(connection)?;
+    Ok(secrets.any(|(table, column)| {
+        logged.iter().any(|layout| layout.table == *table && layout.position(column).is_some())
+    }))
 }
 
 /// Runs `change` with the triggers out of its way, and makes them anew in the same transaction. Readers
@@ -64,7 +75,7 @@ pub(crate) fn change_schema(
 
 /// Drops the triggers that log. Tracers stay, to follow the renames that may come.
 pub(super) fn drop_triggers(connection: &Connection) -> Result<()> {
-    filter::drop_triggers(connection, |name| !name.starts_with(TRACER))
+    filter::drop_triggers(connection, |name| !filter::is_tracer(name))
 }
 
 pub(super) fn uninstall(connection: &Connection) -> Result<()> {

@@ -105,7 +105,8 @@ impl Capture {
                     }
                     let sources = select::sources(connection, &filter)?.0;
                     let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
-                    let redactions = Redactions::new(&images, &sources, &filter.excluded);
+                    let declared = sql::declared_tables(connection)?;
+                    let redactions = Redactions::new(&images, &sources, &filter.excluded, &declared);
                     *known = Known {
                         schema_version: version,
                         images,

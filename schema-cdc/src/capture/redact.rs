@@ -1,7 +1,8 @@
-//! Keeping what is excluded now out of the changes that were logged before it was.
+//! Keeping what is excluded or private now out of the changes that were logged before it was.
 
 use std::sync::Arc;
 
+use schema_core::backend::Placement;
 use schema_core::changes::{Entry, Layout};
 
 use super::exclusions::Exclusions;
@@ -13,23 +14,31 @@ use super::source::Source;
 pub(super) struct Redactions(Vec<(Arc<Layout>, Option<Arc<Layout>>)>);
 
 impl Redactions {
-    pub(super) fn new(images: &Images, sources: &[Source], excluded: &Exclusions) -> Self {
+    pub(super) fn new(
+        images: &Images,
+        sources: &[Source],
+        excluded: &Exclusions,
+        declared: &[Placement],
+    ) -> Self {
         let redact = |logged: &Arc<Layout>| {
             let source = sources.iter().find(|source| source.shape.name == logged.table);
-            let is_derived = |column: &str| {
-                source.is_some_and(|source| {
-                    source.layout().position(column).is_none()
-                        && source.shape.columns.iter().any(|real| real.is_generated && real.name == column)
-                })
+            let declared = declared.iter().find(|stored| stored.table.name == logged.table);
+            let is_excluded = |column: &str| excluded.ever_had(&logged.table, Some(column));
+            // A column that is gone since may have been computed from an excluded one.
+            let has_excluded = logged.columns.iter().any(|column| is_excluded(&column.name));
+            let is_secret = |column: &String| {
+                is_excluded(column)
+                    || declared.is_some_and(|stored| stored.table.is_private(column))
+                    || source.is_some_and(|source| source.secrets.contains(column))
+                    || (has_excluded
+                        && source.is_none_or(|source| source.layout().position(column).is_none()))
             };
             let mut left = Layout::clone(logged);
-            left.columns.retain(|column| {
-                !excluded.ever_had(&logged.table, Some(&column.name)) && !is_derived(&column.name)
-            });
+            left.columns.retain(|column| !is_secret(&column.name));
             let key =
                 logged.key.iter().map(|at| left.position(&logged.columns[*at].name)).collect::<Option<_>>();
             let left = key
-                .filter(|_| !excluded.ever_had(&logged.table, None))
+                .filter(|_| !(excluded.ever_had(&logged.table, None) || left.columns.is_empty()))
                 .map(|key| Arc::new(Layout { key, ..left }));
             (left.as_ref() != Some(logged)).then(|| (logged.clone(), left))
         };

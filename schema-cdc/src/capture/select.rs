@@ -51,16 +51,18 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
         let is_secret = |at: &usize| {
             let column = &shape.columns[*at].name;
             filter.excluded.find(name, Some(column)).is_some()
-                || declared
-                    .is_some_and(|table| table.position(column).is_some_and(|at| table.columns[at].private))
+                || declared.is_some_and(|table| table.is_private(column))
         };
+        let secret_input = |column: &str| inputs.get(column).into_iter().flatten().copied().find(is_secret);
+        let columns = shape.columns.iter().map(|column| &column.name).enumerate();
+        let secrets = columns.filter(|(at, column)| is_secret(at) || secret_input(column).is_some());
+        let secrets = secrets.map(|(_, column)| column.clone()).collect();
         let mut is_shipped = |column: &str| {
             if let Some(excluded) = filter.excluded.find(name, Some(column)) {
                 report.skipped.extend(withheld(excluded));
                 return false;
             }
-            let mut read = inputs.get(column).into_iter().flatten().copied();
-            let why_not = match read.find(is_secret) {
+            let why_not = match secret_input(column) {
                 Some(at) => {
                     format!("it is computed from `{}`, which is not captured", shape.columns[at].name)
                 }
@@ -74,7 +76,7 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
             Ok(image) => {
                 report.tables.push(image.layout.clone());
                 report.warnings.extend(warnings::of(connection, &shape)?);
-                sources.push(Source { shape, image });
+                sources.push(Source { shape, image, secrets });
             }
             Err(why) => report.skipped.push(format!("`{name}`: {why}")),
         }

@@ -47,6 +47,8 @@ pub(super) enum Aliases {
 pub(super) struct Source {
     pub shape: Shape,
     pub image: Image,
+    /// The columns that are private, excluded, or computed from such.
+    pub secrets: Vec<String>,
 }
 
 impl Source {

@@ -35,7 +35,7 @@ pub enum Command {
     Enable {
         /// The SQLite file
         db: PathBuf,
-        /// Capture only this table [default: all, and those created later]
+        /// Capture only this table, and those chosen earlier [default: all, later ones too]
         #[arg(long, value_name = "TABLE")]
         table: Vec<String>,
         /// Never capture this table or column; lasts until `disable`

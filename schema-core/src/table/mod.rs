@@ -76,6 +76,11 @@ impl Table {
         &self.columns[self.key_len..]
     }
 
+    /// Whether there is a column with this name that is never captured.
+    pub fn is_private(&self, name: &str) -> bool {
+        self.position(name).is_some_and(|at| self.columns[at].private)
+    }
+
     /// The position of the column with this name.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)

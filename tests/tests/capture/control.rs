@@ -35,6 +35,22 @@ fn enabling_again_and_idle_reading_write_nothing() {
     assert!(fs::read(&app.path).unwrap() == bytes);
 }
 
+#[test]
+fn chosen_tables_add_up_and_stay_chosen_when_renamed() {
+    let mut app = app("CREATE TABLE a (v); CREATE TABLE b (v); CREATE TABLE c (v); CREATE TABLE never (v)");
+    app.enable(&["a"], &[]).unwrap();
+    assert_eq!(tables(&app.enable(&["B"], &[]).unwrap()), ["a", "b"]);
+    let mut mirror = app.mirror();
+    app.run("ALTER TABLE a RENAME TO a2; INSERT INTO a2 VALUES (1)");
+    assert!(show(&mirror.check(10)).iter().any(|event| event.starts_with("r a2")));
+    let migration = capture::Migration::begin(&app.path).unwrap();
+    app.run("ALTER TABLE a2 RENAME TO a3");
+    assert_eq!(tables(&migration.finish().unwrap()), ["a3", "b"]);
+    let report = app.enable(&["c"], &["b"]).unwrap();
+    assert_eq!(report.skipped, [""; 0]);
+    assert_eq!(tables(&report), ["a3", "c"]);
+}
+
 /// The wait is a day long, so this hangs if it fails.
 #[test]
 fn waiting_ends_when_there_is_something_to_read() {

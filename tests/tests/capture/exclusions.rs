@@ -205,3 +205,37 @@ fn an_exclusion_covers_the_changes_that_are_not_yet_delivered() {
         assert!(!format!("{events:?}").contains(&secret));
     }
 }
+
+#[test]
+fn undelivered_changes_lose_a_computed_column_whatever_became_of_it() {
+    let rebuild = "CREATE TABLE n (id INTEGER PRIMARY KEY, name, secret); DROP TABLE users; ALTER TABLE n RENAME TO users";
+    for step in [rebuild, "ALTER TABLE users RENAME TO people", "DROP TABLE users"] {
+        let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD tag AS (lower(secret))"));
+        let mut mirror = app.capture();
+        app.run("INSERT INTO users VALUES (2, 'bob', 'hush2')");
+        app.enable(&[], &["users.secret"]).unwrap();
+        app.run(step);
+        assert_kept(&mut app, &mut mirror, step);
+    }
+}
+
+#[test]
+fn triggers_that_log_a_column_computed_from_an_excluded_one_are_renewed() {
+    for is_enabled_again in [false, true] {
+        let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD hint AS (lower(name))"));
+        app.enable(&[], &["users.secret"]).unwrap();
+        // This leaves the schema's version as it is.
+        let edit = "PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'lower(name)', 'lower(secret)')";
+        let other = rusqlite::Connection::open(&app.path).unwrap();
+        other.execute_batch(edit).unwrap();
+        if is_enabled_again {
+            app.enable(&[], &[]).unwrap();
+        } else {
+            app.mirror().check(10);
+        }
+        assert_eq!(
+            app.run("SELECT count(*) FROM sqlite_master WHERE type = 'trigger' AND sql LIKE '%hint%'").trim(),
+            "0"
+        );
+    }
+}

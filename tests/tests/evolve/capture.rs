@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use schema_core::Cell;
 use schema_core::changes::{Event, Op};
 use schema_core::prelude::*;
 
@@ -12,6 +13,7 @@ on_both!(
     old_events_decode_and_a_rewritten_table_is_sent_again,
     a_snapshot_cut_by_a_rewrite_still_converges,
     a_new_field_is_captured,
+    a_field_made_private_leaves_the_changes_not_yet_read,
     a_failed_migration_leaves_capture_running,
     a_dropped_table_is_emptied_downstream,
 );
@@ -78,6 +80,25 @@ fn a_new_field_is_captured<E: Backend>() {
     let (replica, events) = replay(&db, replica);
     assert_eq!((replica, events.len()), (rows::<User2>(&db), 1));
     assert_eq!(events[0].typed::<User2>().unwrap().unwrap().before, Some(user(1).into()));
+}
+
+fn a_field_made_private_leaves_the_changes_not_yet_read<E: Backend>() {
+    table!(Open: Login(name = "logins", cdc) { #[schema(key)] id: u32, password: String, tries: u8 });
+    table!(Closed: Login2(name = "logins", cdc, version = 2) {
+        #[schema(key)] id: u32, #[schema(private)] password: String, tries: u8
+    });
+    let site = Site::<E>::new();
+    let db = site.open::<Open>();
+    replay::<Login>(&db, Vec::new());
+    for tries in [1, 2] {
+        db.put(&Login { id: 7, password: "hush".into(), tries }).unwrap();
+    }
+    drop(db);
+    let events = site.open::<Closed>().changes().cursor("reader").unwrap().read(2).unwrap();
+    let [Event::Row(created), Event::Row(updated)] = &events[..] else { panic!("{events:?}") };
+    let row = |tries| Some(vec![Cell::Integer(7), Cell::Integer(tries)]);
+    assert_eq!([&created.after, &updated.before, &updated.after], [&row(1), &row(1), &row(2)]);
+    assert_eq!(updated.layout.position("password"), None);
 }
 
 fn a_failed_migration_leaves_capture_running<E: Backend>() {
