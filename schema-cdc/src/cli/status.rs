@@ -81,10 +81,13 @@ fn of_file(db: &Path, limit: i64, output: Output) -> Outcome<Vec<String>> {
     let late = |reader: &Reader| {
         (reader.lag_ms > limit).then(|| format!("`{}` is {} behind", reader.name, span(reader.lag_ms)))
     };
+    let unread = readers.is_empty().then(|| {
+        "nothing reads its log; start an agent, or if that is `--read-only`, ask for the sink's status".into()
+    });
     Ok(readers
         .iter()
         .filter_map(|reader| reader.trouble.clone().or_else(|| late(reader)))
-        .chain(trouble)
+        .chain(trouble.or(unread))
         .collect())
 }
 

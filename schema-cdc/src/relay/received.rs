@@ -29,7 +29,7 @@ pub(super) struct Received {
     pub lost: Option<Gap>,
     /// Floors that are not raised yet. Each waits for the messages before its own, whose rows it would erase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub held: Vec<Held>,
+    held: Vec<Held>,
 }
 
 /// The floors of one message.
@@ -76,6 +76,10 @@ impl Received {
     pub(super) fn gap(&self) -> Option<Gap> {
         Some(Gap { epoch: self.epoch, number: self.first_missing() })
             .filter(|gap| gap.number < self.confirmed)
+    }
+
+    pub(super) fn holds_floors_of(&self, epoch: u64) -> bool {
+        self.epoch >= epoch && !self.held.is_empty()
     }
 
     /// The floors that need wait no longer, and their epoch.

@@ -15,7 +15,7 @@ use schema_core::changes::{Op, PAGE_BYTES};
 
 use self::floors::Pending;
 use super::letters::{self, Kind, Letter};
-use super::versions::{Lifted, Rules, Watched};
+use super::versions::{Lifted, Watched};
 use super::{Answer, Frame, nodes};
 use crate::Outcome;
 use crate::sink::{Row, Sink};
@@ -24,10 +24,8 @@ use crate::sink::{Row, Sink};
 pub struct Receiver {
     sink: Box<dyn Sink>,
     versions: Option<Watched>,
-    /// Set from the loading of versions until the sink has been brought up to them.
+    /// Set from the loading of versions until the rows in the sink have been held against them.
     has_new_versions: bool,
-    /// What this receiver last lifted by, until the rows in the sink have been held against newly loaded versions.
-    replaced: Option<Rules>,
     /// The nodes that are yet to be told to send every table again, each with the epoch that is to end.
     pub(super) recalled: BTreeMap<String, u64>,
     upgrades: Chore,
@@ -61,7 +59,6 @@ impl Receiver {
             sink,
             versions: None,
             has_new_versions: true,
-            replaced: None,
             recalled: BTreeMap::new(),
             upgrades: Chore::default(),
             gauges: Chore::default(),
@@ -73,8 +70,7 @@ impl Receiver {
 
     /// Lifts every change to the newest version in `dir`, which is watched for new ones.
     pub fn with_schemas(self, dir: impl AsRef<Path>) -> Outcome<Self> {
-        let versions = Watched::load(dir.as_ref())?;
-        Ok(Self { replaced: Some(versions.current().rules()), versions: Some(versions), ..self })
+        Ok(Self { versions: Some(Watched::load(dir.as_ref())?), ..self })
     }
 
     /// The sink.

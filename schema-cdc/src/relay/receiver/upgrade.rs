@@ -17,6 +17,8 @@ use crate::{Failure, Outcome};
 
 /// The versions of the receiver that wrote last.
 const RULES: &str = "rules";
+/// Starts the key of other versions that rows were written by, which no loading has been held against since.
+const DISPLACED: &str = "displaced/";
 /// The fingerprint of the versions that a pass over all stored rows was finished with.
 const LIFTED: &str = "lifted";
 
@@ -24,8 +26,7 @@ impl Receiver {
     /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
     /// stored are lifted too.
     pub(in crate::relay) fn refresh(&mut self) -> Outcome {
-        if let Some(replaced) = self.versions.as_mut().and_then(Watched::reload) {
-            self.replaced.get_or_insert(replaced);
+        if self.versions.as_mut().is_some_and(Watched::reload) {
             (self.has_new_versions, self.upgrades) = (true, super::Chore::default());
         }
         if let Some(started) = self.upgrades.start() {
@@ -55,22 +56,30 @@ impl Receiver {
     /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
     pub(super) fn sign(&mut self) -> Outcome {
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
-        let stored: Option<Rules> = self.sink.records().load(RULES)?;
-        if stored.is_some_and(|rules| rules.fingerprint == versions.fingerprint()) {
-            return Ok(());
+        let records = self.sink.records();
+        match records.load::<Rules>(RULES)? {
+            Some(rules) if rules.fingerprint == versions.fingerprint() => return Ok(()),
+            Some(rules) => {
+                records.set(&format!("{DISPLACED}{}", rules.fingerprint), Some(&to_json(&rules)))?;
+            }
+            None => {}
         }
-        self.sink.records().set(RULES, Some(&to_json(&versions.rules())))
+        records.set(LIFTED, None)?;
+        records.set(RULES, Some(&to_json(&versions.rules())))
     }
 
     /// Has each node start over whose stored rows no further lifting can make right: only it has the originals.
     /// This is done once for each loading, or writers with different folders would keep the nodes at it.
     pub(super) fn recall(&mut self) -> Outcome {
-        let (Some(versions), Some(replaced)) = (self.versions.as_ref().map(Watched::current), &self.replaced)
-        else {
+        if !self.has_new_versions {
             return Ok(());
-        };
-        let stored: Option<Rules> = self.sink.records().load(RULES)?;
-        let mut earlier: Vec<_> = stored.iter().chain([replaced]).collect();
+        }
+        self.sign()?;
+        let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
+        let (keys, mut earlier) = (self.sink.records().keys(DISPLACED)?, Vec::<Rules>::new());
+        for key in &keys {
+            earlier.extend(self.sink.records().load::<Rules>(key)?);
+        }
         earlier.retain(|rules| rules.fingerprint != versions.fingerprint());
         for node in if earlier.is_empty() { Vec::new() } else { nodes::list(&mut *self.sink)? } {
             let is_stale = |layout: &Layout| earlier.iter().any(|rules| versions.disowns(rules, layout));
@@ -84,7 +93,8 @@ impl Receiver {
                 nodes::update(self.sink.records(), &node.name, |node| node.recalled = Some(node.epoch))?;
             self.recalled.insert(node.name, node.epoch);
         }
-        self.sink.commit().map(|()| self.replaced = None)
+        keys.iter().try_for_each(|key| self.sink.records().set(key, None))?;
+        self.sink.commit().map(|()| self.has_new_versions = false)
     }
 
     fn upgrade(&mut self) -> Outcome {
@@ -97,11 +107,10 @@ impl Receiver {
             Some(rules) if rules.fingerprint == fingerprint => {
                 self.sink.records().get(LIFTED)? != Some(fingerprint.to_string())
             }
-            Some(rules) => self.has_new_versions || rules.newest <= newest,
+            Some(rules) => rules.newest <= newest,
             None => true,
         };
         if is_due {
-            self.sink.records().set(LIFTED, None)?;
             self.sign()?;
             self.sink.commit()?;
             self.replay(Kind::Waiting, None)?;
@@ -111,7 +120,6 @@ impl Receiver {
             self.sink.records().set(LIFTED, Some(&fingerprint.to_string()))?;
             self.sink.commit()?;
         }
-        self.has_new_versions = false;
         Ok(())
     }
 

@@ -16,7 +16,7 @@ impl Receiver {
             id: question.id,
             epoch: known.epoch,
             progress: known.progress.map(|progress| Progress {
-                in_snapshot: progress.in_snapshot || !known.received.held.is_empty(),
+                in_snapshot: progress.in_snapshot || known.received.holds_floors_of(known.epoch),
                 ..progress
             }),
             checksums: Ok(Vec::new()),

@@ -9,7 +9,6 @@ use schema_core::changes::{Change, Layout};
 
 use super::folder::{Versions, entries};
 use super::lift::Route;
-use super::rules::Rules;
 use crate::Outcome;
 use crate::relay::checksums::row_hash;
 use crate::sink::Row;
@@ -68,16 +67,16 @@ impl Watched {
     }
 
     /// Loads the folder if it has changed and then stood still, so that half a checkout is never used. Returns
-    /// the rules that it replaced, if any. After a mistake, those already loaded stay.
-    pub(in crate::relay) fn reload(&mut self) -> Option<Rules> {
+    /// whether the versions are new. After a mistake, those already loaded stay.
+    pub(in crate::relay) fn reload(&mut self) -> bool {
         if self.polled.elapsed() < POLL {
-            return None;
+            return false;
         }
         self.polled = Instant::now();
         let [loaded, seen] = &mut self.listings;
         let before = std::mem::replace(seen, listing(&self.dir));
         if before != *seen || loaded == seen {
-            return None;
+            return false;
         }
         loaded.clone_from(seen);
         let result = Versions::load(&self.dir);
@@ -85,13 +84,13 @@ impl Watched {
         match result {
             Ok(versions) if versions.fingerprint() != self.versions.fingerprint() => {
                 log::info!("loaded schema versions up to v{}", versions.newest().unwrap_or_default());
-                (self.routes, self.last) = (HashMap::new(), None);
-                return Some(std::mem::replace(&mut self.versions, versions).rules());
+                (self.versions, self.routes, self.last) = (versions, HashMap::new(), None);
+                return true;
             }
             Ok(_) => {}
             Err(failure) => log::error!("{failure}; the versions already loaded stay in use"),
         }
-        None
+        false
     }
 
     fn route(&mut self, layout: &Arc<Layout>) -> Option<Arc<Route>> {

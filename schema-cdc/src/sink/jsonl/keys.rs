@@ -13,6 +13,7 @@ use crate::{Failure, Outcome};
 const CREATE: &str =
     "CREATE TABLE IF NOT EXISTS _sink_keys (node TEXT, tbl TEXT, `key` BLOB, epoch INT, seq INT,
     identity BLOB, PRIMARY KEY (node, tbl, `key`)) WITHOUT ROWID";
+const OLDER: &str = "WHERE node = ?1 AND tbl = ?2 AND `key` = ?3 AND (epoch, seq) < (?4, ?5)";
 
 /// What becomes of a row's key, unless that is at a higher position already.
 #[derive(Clone, Copy)]
@@ -30,7 +31,6 @@ pub(super) fn prepare(connection: &Connection) -> Outcome {
 }
 
 pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row]) -> Outcome {
-    const OLDER: &str = "WHERE node = ?1 AND tbl = ?2 AND `key` = ?3 AND (epoch, seq) < (?4, ?5)";
     let mut statement = connection.prepare_cached(&match edit {
         Edit::Add => format!(
             "INSERT INTO _sink_keys VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
@@ -73,20 +73,36 @@ pub(super) fn deletes(
     let (from, key) = last.map_or(start, |row| (&row.change.layout.table, row_key(&row.change)));
     let (epoch, seq) = floor.signed();
     let found = connection.all(&select, (node, from, key, epoch, seq), |row| row.try_into())?;
-    let delete = |(table, identity): (String, Vec<u8>)| {
-        let (key, rowid): (Vec<(Column, Cell)>, _) =
-            postcard::from_bytes(&identity).map_err(Failure::fatal)?;
-        let (columns, cells): (Vec<_>, _) = key.into_iter().unzip();
-        let change = Change {
-            position: floor.sequence,
-            time_ms: now_ms(),
-            op: Op::Delete,
-            layout: Arc::new(Layout { table, version: 0, key: (0..columns.len()).collect(), columns }),
-            before: Some(cells),
-            after: None,
-            rowid,
-        };
-        Ok(Row { epoch: floor.epoch, change, version: None, checksum_offset: 0 })
+    found.into_iter().map(|found| delete(found, floor)).collect()
+}
+
+/// A delete at `floor` for the key of `row`, if that is still below it.
+pub(super) fn delete_of(
+    connection: &Connection,
+    node: &str,
+    row: &Row,
+    floor: Position,
+) -> Outcome<Option<Row>> {
+    let (select, (epoch, seq)) = (format!("SELECT tbl, identity FROM _sink_keys {OLDER}"), floor.signed());
+    let parameters = (node, &row.change.layout.table, row_key(&row.change), epoch, seq);
+    connection
+        .all(&select, parameters, |row| row.try_into())?
+        .pop()
+        .map(|found| delete(found, floor))
+        .transpose()
+}
+
+fn delete((table, identity): (String, Vec<u8>), floor: Position) -> Outcome<Row> {
+    let (key, rowid): (Vec<(Column, Cell)>, _) = postcard::from_bytes(&identity).map_err(Failure::fatal)?;
+    let (columns, cells): (Vec<_>, _) = key.into_iter().unzip();
+    let change = Change {
+        position: floor.sequence,
+        time_ms: now_ms(),
+        op: Op::Delete,
+        layout: Arc::new(Layout { table, version: 0, key: (0..columns.len()).collect(), columns }),
+        before: Some(cells),
+        after: None,
+        rowid,
     };
-    found.into_iter().map(delete).collect()
+    Ok(Row { epoch: floor.epoch, change, version: None, checksum_offset: 0 })
 }

@@ -60,17 +60,6 @@ impl JsonlSink {
         self.records.write(|connection| connection.writing(|| keys::edit(connection, edit, node, rows)))
     }
 
-    fn delete_below(&self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
-        let mut deletes = Vec::new();
-        loop {
-            deletes = keys::deletes(&self.records.connection, node, table, floor, deletes.last())?;
-            if deletes.is_empty() {
-                return Ok(());
-            }
-            self.write(node, &deletes)?;
-        }
-    }
-
     fn append(&self, lines: &[u8]) -> io::Result<()> {
         let mut file = open(&self.path)?;
         file.lock()?;
@@ -117,8 +106,15 @@ impl Sink for JsonlSink {
     fn apply(&mut self, node: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
         self.write(node, rows)?;
         let floors: Floors = self.records().load(&floors_key(node))?.unwrap_or_default();
-        if rows.iter().any(|row| row.position() < floors.of(Some(&row.change.layout.table))) {
-            floors.iter().try_for_each(|(table, floor)| self.delete_below(node, table, floor))?;
+        let mut deletes = Vec::new();
+        for row in rows {
+            let floor = floors.of(Some(&row.change.layout.table));
+            if row.position() < floor {
+                deletes.extend(keys::delete_of(&self.records.connection, node, row, floor)?);
+            }
+        }
+        if !deletes.is_empty() {
+            self.write(node, &deletes)?;
         }
         Ok(Vec::new())
     }
@@ -129,7 +125,14 @@ impl Sink for JsonlSink {
 
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
         self.records().amend(&floors_key(node), &Floors::default(), |floors| floors.raise(table, floor))?;
-        self.delete_below(node, table, floor)
+        let mut deletes = Vec::new();
+        loop {
+            deletes = keys::deletes(&self.records.connection, node, table, floor, deletes.last())?;
+            if deletes.is_empty() {
+                return Ok(());
+            }
+            self.write(node, &deletes)?;
+        }
     }
 
     /// Every call is on disk when it returns.

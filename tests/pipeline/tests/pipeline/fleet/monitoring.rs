@@ -64,6 +64,7 @@ fn a_file_shows_its_backlog_and_lag() {
     let fleet = Fleet::new();
     fleet.version(1, "a");
     fleet.node_with("n", "a");
+    assert_has(&fleet.fails(&words("status n.db --max-lag 1h")), "nothing reads its log");
     fleet.send("n");
     fleet.ok(&words("status n.db --max-lag 0"));
     fleet.sql("n.db", "INSERT INTO t (id) VALUES (2), (3), (4)");

@@ -79,6 +79,15 @@ fn a_floor_waits_for_the_messages_before_it() {
 }
 
 #[test]
+fn a_floor_that_still_waits_does_not_hold_up_a_later_epoch_sent_with_no_broker() {
+    let fleet = Fleet::new();
+    receive(&fleet, numbered(2..3, end(None, 5)));
+    fleet.node_with("n", "a");
+    fleet.ok(&words(&format!("agent n.db --node n --to {SINK} --once")));
+    fleet.assert_verified("n");
+}
+
+#[test]
 fn an_event_below_a_floor_is_not_set_aside() {
     for table in [None, Some("t")] {
         let fleet = Fleet::new();

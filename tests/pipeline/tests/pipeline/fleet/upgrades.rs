@@ -63,6 +63,37 @@ fn rows_lifted_by_a_version_that_was_edited_are_sent_again() {
 }
 
 #[test]
+fn rows_that_a_writer_lifted_without_an_edit_are_sent_again_after_its_restart() {
+    let fleet = Fleet::new();
+    fleet.version(1, "a");
+    fleet.version(2, "b=wrong");
+    for file in ["v1/t.json", "v2/t.json"] {
+        fleet.write(
+            &format!("behind/{file}"),
+            &fs::read_to_string(fleet.path(&format!("schemas/{file}"))).unwrap(),
+        );
+    }
+    fleet.version(2, "b<a");
+    fleet.node_with("n", "a");
+    fleet.node_with("old", "a");
+    // A writer holds the sink against its versions when it starts, and these two are past that.
+    let mut behind =
+        fleet.spawn(&words(&format!("agent old.db --node old --to {SINK} --schemas behind --audit 0")));
+    fleet.await_rows("b", "'wrong'");
+    let _ahead = fleet.spawn(&words(&Fleet::agent("n", "--audit 0")));
+    fleet.await_rows("b", "'A'; 'wrong'");
+    for (id, rows) in [(2, "'A'; 'wrong'; 'wrong'"), (3, "'A'; 'wrong'; 'wrong'; 'wrong'")] {
+        fleet.sql("old.db", &format!("INSERT INTO t VALUES ({id}, 'A')"));
+        fleet.await_rows("b", rows);
+    }
+    behind.terminate();
+    fleet.sql("n.db", "INSERT INTO t VALUES (2, 'A')");
+    fleet.await_rows("b", "'A'; 'A'; 'wrong'; 'wrong'; 'wrong'");
+    fleet.send("old");
+    fleet.await_rows("b", "'A'; 'A'; 'A'; 'A'; 'A'");
+}
+
+#[test]
 fn a_consumer_asks_for_the_rows_that_an_edited_version_lifted() {
     let (fleet, broker) = (Fleet::new(), crate::broker::fleet_url());
     fleet.version(1, "a");
