@@ -1,5 +1,7 @@
 //! The things that a caller can ask of a stored row.
 
+#![allow(clippy::inline_always, reason = "each call would copy the row, which shows in a scan of small ones")]
+
 use std::marker::PhantomData;
 
 use crate::Schema;
@@ -20,6 +22,13 @@ pub trait Visit {
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output>;
 }
 
+#[inline(always)]
+fn whole<'a, T: Schema>(row: &mut impl RowDecoder<'a>) -> CodecResult<T::View<'a>> {
+    let view = T::decode(row)?;
+    row.finish(false)?;
+    Ok(view)
+}
+
 /// The row itself.
 pub(crate) struct Owned<T>(PhantomData<T>);
 
@@ -33,9 +42,9 @@ impl<T: Schema> Visit for Owned<T> {
     type Output = T;
     const MAY_ALLOCATE: bool = true;
 
-    #[inline]
+    #[inline(always)]
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<T> {
-        Viewed::<T, _>(|view: T::View<'_>| T::from_view(view), PhantomData).visit(row)
+        Ok(T::from_view(whole::<T>(row)?))
     }
 }
 
@@ -45,11 +54,9 @@ pub(crate) struct Viewed<T, F>(pub F, pub PhantomData<T>);
 impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> Visit for Viewed<T, F> {
     type Output = R;
 
-    #[inline]
+    #[inline(always)]
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<R> {
-        let view = T::decode(row)?;
-        row.finish(false)?;
-        Ok(self.0(view))
+        Ok(self.0(whole::<T>(row)?))
     }
 }
 
@@ -61,7 +68,7 @@ impl<V: Visit> Visit for Kept<V> {
     const KEYS_ONLY: bool = V::KEYS_ONLY;
     const MAY_ALLOCATE: bool = V::MAY_ALLOCATE;
 
-    #[inline]
+    #[inline(always)]
     fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult {
         self.1 = Some(self.0.visit(row)?);
         Ok(())

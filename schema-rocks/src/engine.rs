@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rocksdb::checkpoint::Checkpoint;
-use rocksdb::{WriteBatch, properties};
+use rocksdb::{BottommostLevelCompaction, CompactOptions, WriteBatch, properties};
 use schema_core::backend::{Engine, Op, Placement, Source, Visit, Writes};
 use schema_core::codec::KeyBuf;
 use schema_core::{Descriptor, Error, Plan, Result, TableStats};
@@ -175,12 +175,16 @@ impl Engine for Rocks {
         // It is refused whenever a write would be, as on SQLite, but writers need not wait for it.
         drop(primary.lock()?);
         let families = &primary.families;
+        // A file that is only moved down keeps the rows that a snapshot once held, and RocksDB would rewrite it
+        // behind the next scan.
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         // Any family left unflushed would keep the write-ahead log, with every deleted row in it.
         for name in families.names() {
             let family = families.handle(families.find(name)?);
             // The compaction itself reports nothing, so the flush is what shows a full disk.
             families.db().flush_cf(family).map_err(engine_error)?;
-            families.db().compact_range_cf(family, None::<&[u8]>, None::<&[u8]>);
+            families.db().compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
         }
         Ok(())
     }

@@ -57,6 +57,8 @@ impl FileRecords {
             })?;
         }
         connection.script("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")?;
+        // One batch of scattered updates fills the default log, and each page would then be written twice.
+        connection.script("PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192")?;
         let path = fs::canonicalize(path).map_err(Failure::fatal)?;
         let file = file_id::get_file_id(&path).map_err(Failure::fatal)?;
         let mut records = Self { connection, is_batched: false, path, file, claims: HashMap::new() };

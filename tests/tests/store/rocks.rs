@@ -1,9 +1,10 @@
 //! Uses of RocksDB that must not cost more with each repeat, or lose another program's data.
 
-use schema_core::Error;
 use schema_core::prelude::*;
+use schema_core::{Error, Options};
 use schema_rocks::{Rocks, RocksStore, rocksdb};
 
+use crate::bank::{Account, Bank, account};
 use crate::support::{Outcome, Scratch, all};
 
 #[derive(Schema)]
@@ -146,5 +147,26 @@ fn another_programs_unflushed_merge_is_not_dropped() -> Outcome {
         (db.get_cf(counters, "a")?, db.get_cf(counters, "b")?),
         (Some(b"1".into()), Some(b"2".into()))
     );
+    Ok(())
+}
+
+#[test]
+fn compacting_erases_the_rows_that_a_snapshot_held_at_the_last_compaction() -> Outcome {
+    let scratch = Scratch::new();
+    let tuning = schema_rocks::Tuning::default().compression(rocksdb::DBCompressionType::None);
+    // RocksDB would otherwise get to them by itself, at some time.
+    let tuning = tuning.table::<Account>(|options| options.set_disable_auto_compactions(true));
+    let db = RocksStore::<Bank>::open_with(&scratch.path, &Options::default().tuning(tuning))?;
+    let stored_bytes = || Ok::<_, Error>(db.stats::<Account>()?.bytes);
+    let mut batch = db.batch();
+    (0..2000).try_for_each(|id| batch.put(&account(id, 1)))?;
+    db.write(batch)?;
+    let snapshot = db.snapshot()?;
+    db.delete_range::<Account>(..)?;
+    db.compact()?;
+    let held = stored_bytes()?;
+    drop(snapshot);
+    db.compact()?;
+    assert!(stored_bytes()? < held / 10, "{} of {held} bytes are left", stored_bytes()?);
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod direct;
 mod floors;
 mod gauges;
+mod replay;
 mod upgrade;
 mod witness;
 
@@ -218,22 +219,6 @@ impl Receiver {
         let letter = Letter::for_bytes(message, reason, can_replay);
         report_dead(&letter);
         letter.save(self.sink.records())
-    }
-
-    /// Applies letters again, those of one node or of all. Returns how many are gone, and how many there were.
-    pub fn replay(&mut self, kind: Kind, node: Option<&str>) -> Outcome<(usize, usize)> {
-        self.check_has_versions()?;
-        self.recall()?;
-        let (ids, mut gone) = (letters::ids(self.sink(), kind, node)?, 0);
-        let mut pending = Pending::default();
-        for batch in ids.chunks(if kind == Kind::Dead { 1000 } else { 16 }) {
-            for id in batch {
-                gone += usize::from(self.replay_one(id, &mut pending)?);
-            }
-            self.sink.commit()?;
-        }
-        self.settle(pending)?;
-        self.sink.commit().map(|()| (gone, ids.len()))
     }
 
     /// How many events, of one node or of all, are waiting or dead-lettered.

@@ -27,7 +27,7 @@ pub(super) fn prepare(connection: &Connection) -> Outcome {
     if !connection.has("_sink_keys")? {
         connection.writing(|| connection.script(CREATE))?;
     }
-    Ok(connection.script("PRAGMA cache_size = -16384")?)
+    Ok(())
 }
 
 pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row]) -> Outcome {

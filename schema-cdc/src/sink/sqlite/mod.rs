@@ -40,10 +40,7 @@ impl SqliteSink {
         if !file.connection.has("_sink_tombstones")? {
             file.connection.writing(|| file.connection.script(BOOKKEEPING))?;
         }
-        // One batch of scattered updates fills the default log, and each page would then be written twice.
-        file.connection.script(
-            "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192; PRAGMA foreign_keys = OFF",
-        )?;
+        file.connection.script("PRAGMA foreign_keys = OFF")?;
         file.is_batched = true;
         Ok(Self { file, targets: Targets::default() })
     }

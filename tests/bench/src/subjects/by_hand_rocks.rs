@@ -241,7 +241,9 @@ impl Subject for ByHand {
 
     fn compact(&self) -> Result<()> {
         self.db.flush_cf(self.family())?;
-        self.db.compact_range_cf(self.family(), None::<&[u8]>, None::<&[u8]>);
+        let mut options = rocksdb::CompactOptions::default();
+        options.set_bottommost_level_compaction(rocksdb::BottommostLevelCompaction::ForceOptimized);
+        self.db.compact_range_cf_opt(self.family(), None::<&[u8]>, None::<&[u8]>, &options);
         Ok(())
     }
 
