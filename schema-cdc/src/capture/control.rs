@@ -4,7 +4,6 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
-use schema_core::backend::to_json;
 use schema_core::changes::no_log;
 use schema_core::{Error, Result};
 
@@ -19,9 +18,7 @@ use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
     let connection = connect_to_write(path.as_ref())?;
     let is_current = connection.reading(|| {
-        let wanted = wanted_filter(&connection, selection)?;
-        let is_stored =
-            Filter::stored(&connection)?.is_some_and(|stored| to_json(&stored) == to_json(&wanted));
+        let is_stored = wanted_filter(&connection, selection)?.is_saved(&connection)?;
         Ok::<_, Error>(is_stored && !install::has_drifted(&connection)?)
     })?;
     if !is_current {

@@ -32,9 +32,9 @@ pub struct Selection {
 pub(super) struct Filter {
     all_tables: bool,
     tables: Vec<String>,
-    /// The present names of the chosen tables.
-    #[serde(skip)]
-    traced: Vec<String>,
+    /// Chosen names that were renamed away. A rebuild brings them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<String>,
     pub excluded: Exclusions,
 }
 
@@ -50,9 +50,14 @@ impl Filter {
     }
 
     fn caught_up(mut self, connection: &Connection) -> Result<Self> {
-        let traced =
-            "SELECT tbl_name FROM sqlite_master WHERE type = 'trigger' AND instr(name, ?) = 1 ORDER BY 1";
-        self.traced = connection.all(traced, [CHOSEN], |row| row.get(0))?;
+        for (index, table) in tracers(connection)? {
+            if !self.has_chosen(&table) {
+                match self.tables.get_mut(index as usize) {
+                    Some(old) => self.former.push(std::mem::replace(old, table)),
+                    None => self.tables.push(table),
+                }
+            }
+        }
         self.excluded.follow(connection)?;
         if !self.excluded.names().is_empty() {
             let declared = sql::declared_tables(connection)?;
@@ -62,7 +67,7 @@ impl Filter {
         Ok(self)
     }
 
-    pub(super) fn stored(connection: &Connection) -> Result<Option<Self>> {
+    fn stored(connection: &Connection) -> Result<Option<Self>> {
         if !connection.has(VIEW)? {
             return Ok(None);
         }
@@ -80,11 +85,26 @@ impl Filter {
             "DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"
         ))?;
         drop_triggers(connection, is_tracer)?;
-        let tables = if self.all_tables { Vec::new() } else { introspect::table_names(connection)?.0 };
-        for (index, table) in tables.iter().filter(|table| self.selects(table)).enumerate() {
-            exclusions::create_tracer(connection, &format!("{CHOSEN}{index}"), table, None)?;
+        for (index, table) in self.wanted_tracers(connection)? {
+            exclusions::create_tracer(connection, &format!("{CHOSEN}{index}"), &table, None)?;
         }
         self.excluded.trace(connection)
+    }
+
+    /// Whether the file has this filter, with the tracers of its chosen tables.
+    pub(super) fn is_saved(&self, connection: &Connection) -> Result<bool> {
+        Ok(Self::stored(connection)?.is_some_and(|stored| to_json(&stored) == to_json(self))
+            && tracers(connection)? == self.wanted_tracers(connection)?)
+    }
+
+    /// A struct's table has none: under another name, its private columns would be shipped.
+    fn wanted_tracers(&self, connection: &Connection) -> Result<Vec<(u32, String)>> {
+        let (mut tables, declared) =
+            (introspect::table_names(connection)?.0, sql::declared_tables(connection)?);
+        tables.retain(|table| declared.iter().all(|stored| stored.table.name != *table));
+        let find = |chosen: &String| tables.iter().find(|table| table.eq_ignore_ascii_case(chosen)).cloned();
+        let chosen = (0..).zip(self.tables.iter().chain(&self.former));
+        Ok(chosen.filter_map(|(index, chosen)| Some((index, find(chosen)?))).collect())
     }
 
     /// Adds a selection, whose names must all exist.
@@ -118,17 +138,12 @@ impl Filter {
             excluded.extend(meant.cloned());
         }
         self.excluded.review(&known, excluded);
-        if !selection.tables.is_empty() {
-            let find = |name: &String| {
-                tables
-                    .iter()
-                    .find(|table| table.eq_ignore_ascii_case(name))
-                    .cloned()
-                    .ok_or_else(|| unknown(name))
-            };
-            let more = selection.tables.iter().map(find).collect::<Result<Vec<_>>>()?;
-            let is_chosen = |table: &&String| more.contains(table) || self.has_chosen(table);
-            self.tables = tables.iter().filter(is_chosen).cloned().collect();
+        for name in &selection.tables {
+            let table =
+                tables.iter().find(|table| table.eq_ignore_ascii_case(name)).ok_or_else(|| unknown(name))?;
+            if !self.has_chosen(table) {
+                self.tables.push(table.clone());
+            }
         }
         self.all_tables = self.tables.is_empty();
         Ok(self)
@@ -139,7 +154,7 @@ impl Filter {
     }
 
     fn has_chosen(&self, table: &str) -> bool {
-        self.tables.iter().chain(&self.traced).any(|chosen| chosen.eq_ignore_ascii_case(table))
+        self.tables.iter().chain(&self.former).any(|chosen| chosen.eq_ignore_ascii_case(table))
     }
 
     /// The tables that were asked for by name.
@@ -153,6 +168,13 @@ pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
     let images = connection.has("_cdc_images")?.then(|| outbox::images(connection)).transpose()?;
     let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
     Ok(current.map(|(image, _)| image.layout).collect())
+}
+
+/// The number of each chosen table's tracer, and the table's present name.
+fn tracers(connection: &Connection) -> Result<Vec<(u32, String)>> {
+    let select = "SELECT CAST(substr(name, length(?1) + 1) AS INTEGER), tbl_name FROM sqlite_master \
+                  WHERE type = 'trigger' AND instr(name, ?1) = 1 ORDER BY 1";
+    connection.all(select, [CHOSEN], |row| row.try_into())
 }
 
 pub(super) fn is_tracer(trigger: &str) -> bool {

@@ -67,6 +67,18 @@ impl Lineage {
             )));
         };
         let mut steps = newer.iter().filter_map(|(descriptor, _)| descriptor.previous.as_ref());
-        steps.try_fold(first.encode_cells(cell)?, |row, step| (step.convert)(&row))
+        let row =
+            first.encode_cells(&cell).or_else(|_| self.with_private_defaults(first).encode_cells(&cell))?;
+        steps.try_fold(row, |row, step| (step.convert)(&row))
+    }
+
+    /// A logged row lacks the fields that have become private since.
+    fn with_private_defaults(&self, old: &Table) -> Table {
+        let mut old = old.clone();
+        for column in old.columns.iter_mut().filter(|column| column.default.is_none()) {
+            let is_same = |now: &&Member| now.private && now.name == column.name && now.shape == column.shape;
+            column.default = self.current().columns.iter().find(is_same).and_then(|now| now.default.clone());
+        }
+        old
     }
 }

@@ -46,8 +46,11 @@ fn chosen_tables_add_up_and_stay_chosen_when_renamed() {
     let migration = capture::Migration::begin(&app.path).unwrap();
     app.run("ALTER TABLE a2 RENAME TO a3");
     assert_eq!(tables(&migration.finish().unwrap()), ["a3", "b"]);
-    let report = app.enable(&["c"], &["b"]).unwrap();
-    assert_eq!(report.skipped, [""; 0]);
+    app.run("CREATE TABLE n (v); DROP TABLE a3; ALTER TABLE n RENAME TO a3; DROP TABLE b");
+    assert_eq!(app.enable(&["c"], &[]).unwrap().skipped, ["`b`: it is gone"]);
+    app.run("CREATE TABLE b (v)");
+    assert_eq!(tables(&app.enable(&[], &[]).unwrap()), ["a3", "b", "c"]);
+    let report = app.enable(&[], &["b"]).unwrap();
     assert_eq!(tables(&report), ["a3", "c"]);
 }
 

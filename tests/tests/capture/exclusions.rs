@@ -215,7 +215,7 @@ fn undelivered_changes_lose_a_computed_column_whatever_became_of_it() {
         app.run("INSERT INTO users VALUES (2, 'bob', 'hush2')");
         app.enable(&[], &["users.secret"]).unwrap();
         app.run(step);
-        assert_kept(&mut app, &mut mirror, step);
+        assert!(!show(&mirror.check(10)).concat().contains("hush"), "shipped after: {step}");
     }
 }
 

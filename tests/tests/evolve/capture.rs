@@ -87,6 +87,14 @@ fn a_field_made_private_leaves_the_changes_not_yet_read<E: Backend>() {
     table!(Closed: Login2(name = "logins", cdc, version = 2) {
         #[schema(key)] id: u32, #[schema(private)] password: String, tries: u8
     });
+    table!(Wide: Login3(name = "logins", cdc, version = 3, from = Login) {
+        #[schema(key)] id: u32, #[schema(private)] password: String, tries: u64
+    });
+    impl From<Login> for Login3 {
+        fn from(Login { id, password, tries }: Login) -> Self {
+            Self { id, password, tries: tries.into() }
+        }
+    }
     let site = Site::<E>::new();
     let db = site.open::<Open>();
     replay::<Login>(&db, Vec::new());
@@ -94,6 +102,10 @@ fn a_field_made_private_leaves_the_changes_not_yet_read<E: Backend>() {
         db.put(&Login { id: 7, password: "hush".into(), tries }).unwrap();
     }
     drop(db);
+    let copy = site.copy();
+    let rewritten = copy.open::<Wide>().changes().cursor("reader").unwrap().read(1).unwrap();
+    let typed = rewritten[0].typed::<Login3>().unwrap().unwrap();
+    assert_eq!(typed.after, Some(Login3 { id: 7, password: String::new(), tries: 1 }));
     let events = site.open::<Closed>().changes().cursor("reader").unwrap().read(2).unwrap();
     let [Event::Row(created), Event::Row(updated)] = &events[..] else { panic!("{events:?}") };
     let row = |tries| Some(vec![Cell::Integer(7), Cell::Integer(tries)]);

@@ -74,7 +74,10 @@ impl Receiver {
         if !self.has_new_versions {
             return Ok(());
         }
-        self.sign()?;
+        // A sink that has no versions yet gets them only from a writer that lifts its rows.
+        if self.stored_rules()?.is_some() {
+            self.sign()?;
+        }
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
         let (keys, mut earlier) = (self.sink.records().keys(DISPLACED)?, Vec::<Rules>::new());
         for key in &keys {
@@ -107,17 +110,23 @@ impl Receiver {
             Some(rules) if rules.fingerprint == fingerprint => {
                 self.sink.records().get(LIFTED)? != Some(fingerprint.to_string())
             }
-            Some(rules) => rules.newest <= newest,
+            Some(rules) => rules.newest < newest,
             None => true,
         };
         if is_due {
+            // Rows that other versions write meanwhile may be behind the pass, and their signing removes this.
+            let under_way = format!("under way by {fingerprint}");
             self.sign()?;
+            self.sink.records().set(LIFTED, Some(&under_way))?;
             self.sink.commit()?;
             self.replay(Kind::Waiting, None)?;
             for node in nodes::list(self.sink())? {
                 self.lift_node(&node.name)?;
             }
-            self.sink.records().set(LIFTED, Some(&fingerprint.to_string()))?;
+            let finish = |state: Option<String>| {
+                state.filter(|state| *state == under_way).map(|_| fingerprint.to_string())
+            };
+            self.sink.records().update(LIFTED, &mut |state| Ok(finish(state)))?;
             self.sink.commit()?;
         }
         Ok(())

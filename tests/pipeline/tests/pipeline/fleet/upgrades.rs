@@ -94,6 +94,19 @@ fn rows_that_a_writer_lifted_without_an_edit_are_sent_again_after_its_restart() 
 }
 
 #[test]
+fn a_replay_that_lifts_nothing_leaves_the_sink_open_to_writers_without_versions() {
+    let fleet = Fleet::new();
+    fleet.version(1, "a");
+    fleet.node_with("n", "a");
+    let send = format!("agent n.db --node n --to {SINK} --once");
+    fleet.ok(&words(&send));
+    fleet.ok(&words(&format!("dlq replay --at {SINK} --schemas schemas")));
+    fleet.sql("n.db", "UPDATE t SET a = 'new'");
+    fleet.ok(&words(&send));
+    fleet.assert_rows("a", "'new'");
+}
+
+#[test]
 fn a_consumer_asks_for_the_rows_that_an_edited_version_lifted() {
     let (fleet, broker) = (Fleet::new(), crate::broker::fleet_url());
     fleet.version(1, "a");
