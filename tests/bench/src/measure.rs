@@ -161,11 +161,11 @@ fn warm_up(call: Call, count: u64, data: Data) -> u64 {
     if call.is_warm_read() { count.max((5 * data.rows).min(300_000)) } else { count }
 }
 
-/// Fewest on the largest tables, where reopening and writing take longest.
+/// Fewer on the largest tables, where reopening and writing take longest.
 fn usual_rounds(config: &Config, data: Data) -> u64 {
     match data.rows * data.row_bytes {
+        _ if config.quick => 3,
         40_000_000.. => 5,
-        _ if config.quick => 7,
         _ => 11,
     }
 }
