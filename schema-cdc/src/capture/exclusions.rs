@@ -30,6 +30,13 @@ pub(super) fn create_tracer(
     ))
 }
 
+/// The number, the table's present name and the SQL of each tracer whose name starts with `prefix`.
+pub(super) fn tracers(connection: &Connection, prefix: &str) -> Result<Vec<(u32, String, String)>> {
+    let select = "SELECT CAST(substr(name, length(?1) + 1) AS INTEGER), tbl_name, sql FROM sqlite_master \
+                  WHERE type = 'trigger' AND instr(name, ?1) = 1 ORDER BY 1";
+    connection.all(select, [prefix], |row| row.try_into())
+}
+
 /// A table, or one of its columns.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Name {
@@ -143,9 +150,7 @@ impl Exclusions {
 
     /// Catches up with the renames that the tracers have seen.
     pub(super) fn follow(&mut self, connection: &Connection) -> Result<()> {
-        let select = "SELECT CAST(substr(name, length(?1) + 1) AS INTEGER), tbl_name, sql FROM sqlite_master \
-                      WHERE type = 'trigger' AND instr(name, ?1) = 1 ORDER BY 1";
-        let tracers: Vec<(u32, String, String)> = connection.all(select, [TRACER], |row| row.try_into())?;
+        let tracers = tracers(connection, TRACER)?;
         if tracers.is_empty() && self.former.is_empty() {
             return Ok(());
         }

@@ -172,9 +172,7 @@ pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
 
 /// The number of each chosen table's tracer, and the table's present name.
 fn tracers(connection: &Connection) -> Result<Vec<(u32, String)>> {
-    let select = "SELECT CAST(substr(name, length(?1) + 1) AS INTEGER), tbl_name FROM sqlite_master \
-                  WHERE type = 'trigger' AND instr(name, ?1) = 1 ORDER BY 1";
-    connection.all(select, [CHOSEN], |row| row.try_into())
+    Ok(exclusions::tracers(connection, CHOSEN)?.into_iter().map(|(index, table, _)| (index, table)).collect())
 }
 
 pub(super) fn is_tracer(trigger: &str) -> bool {

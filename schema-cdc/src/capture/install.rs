@@ -6,7 +6,7 @@ use schema_core::{Error, Result};
 
 use super::filter::{self, Filter};
 use super::{introspect, outbox, select, triggers};
-use crate::sql::Queries;
+use crate::sql::{self, Queries};
 
 /// The tables that are useless without each other.
 const TABLES: [&str; 3] = ["_cdc_log", "_cdc_images", "_cdc_state"];
@@ -47,7 +47,13 @@ pub(crate) fn has_drifted(connection: &Connection) -> Result<bool> {
 
 /// The triggers of release 0.1.0 log the columns that are computed from a secret one.
 fn logs_a_secret(connection: &Connection) -> Result<bool> {
-    let (sources, _) = select::sources(connection, &Filter::load_or_default(connection)?)?;
+    let (filter, declared) = (Filter::load_or_default(connection)?, sql::declared_tables(connection)?);
+    let has_private = declared.iter().flat_map(|stored| &stored.table.columns).any(|column| column.private);
+    // Most files have no secret, and need not have every table looked into at each open.
+    if filter.excluded.names().is_empty() && !has_private {
+        return Ok(false);
+    }
+    let (sources, _) = select::sources(connection, &filter)?;
     let mut secrets =
         sources.iter().flat_map(|source| source.secrets.iter().map(|column| (&source.shape.name, column)));
     let logged = filter::captured(connection)?;
