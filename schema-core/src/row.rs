@@ -58,10 +58,10 @@ pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
 #[inline]
 pub fn visit_bytes<V: Visit>(raw: bool, key: &[u8], fields: &[u8], visit: &mut V) -> CodecResult<V::Output> {
     if raw {
-        return visit.visit(&mut ByteRow { key: KeyDecoder::Raw(key), value: KeyDecoder::Raw(fields) });
+        return visit.visit(&mut ByteRow { key: KeyDecoder::raw(key), value: KeyDecoder::raw(fields) });
     }
-    let mut key = KeyBuf::from_slice(key);
-    visit.visit(&mut ByteRow { key: KeyDecoder::Framed(&mut key), value: PackedDecoder(fields) })
+    let spare = &mut KeyBuf::new();
+    visit.visit(&mut ByteRow { key: KeyDecoder::new(key, false, spare), value: PackedDecoder(fields) })
 }
 
 struct ByteRow<'a, D> {

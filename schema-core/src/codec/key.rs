@@ -87,29 +87,65 @@ impl Encoder for KeyEncoder<'_> {
 }
 
 /// Reads what [`KeyEncoder`] wrote.
-pub(crate) enum KeyDecoder<'a> {
-    /// Unescaped in place, so that text can be borrowed.
-    Framed(&'a mut [u8]),
-    Raw(&'a [u8]),
+pub(crate) struct KeyDecoder<'a> {
+    rest: &'a [u8],
+    /// `None` if the bytes are `raw`.
+    room: Option<Room<'a>>,
+}
+
+/// Where a field with a NUL in it is unescaped, so that it too can be borrowed.
+enum Room<'a> {
+    Unused(&'a mut KeyBuf),
+    Left(&'a mut [u8]),
 }
 
 impl<'a> KeyDecoder<'a> {
     #[inline]
-    pub(crate) fn new(bytes: &'a mut [u8], raw: bool) -> Self {
-        if raw { Self::Raw(bytes) } else { Self::Framed(bytes) }
+    pub(crate) fn new(rest: &'a [u8], raw: bool, spare: &'a mut KeyBuf) -> Self {
+        Self { rest, room: (!raw).then_some(Room::Unused(spare)) }
     }
 
     #[inline]
-    fn unread(&self) -> usize {
-        match self {
-            Self::Framed(rest) => rest.len(),
-            Self::Raw(rest) => rest.len(),
-        }
+    pub(crate) fn raw(rest: &'a [u8]) -> Self {
+        Self { rest, room: None }
     }
 
     #[inline]
     pub(crate) fn finish(&self) -> CodecResult {
-        consumed(self.unread())
+        consumed(self.rest.len())
+    }
+
+    /// The bytes before the next NUL, and whether they end the field.
+    #[inline]
+    fn run(&mut self) -> CodecResult<(&'a [u8], bool)> {
+        let run = self.fixed(memchr::memchr(0, self.rest).ok_or_else(truncated)?)?;
+        match self.fixed(2)?[1] {
+            END => Ok((run, true)),
+            ESCAPED_NUL => Ok((run, false)),
+            _ => Err(CodecError::new("a NUL byte is not escaped")),
+        }
+    }
+
+    fn unescape(&mut self, first: &[u8]) -> CodecResult<&'a [u8]> {
+        let room = match self.room.take().expect("only framed bytes have escapes") {
+            Room::Left(left) => left,
+            Room::Unused(spare) => {
+                spare.resize(first.len() + self.rest.len(), 0);
+                &mut spare[..]
+            }
+        };
+        let (mut len, mut run) = (0, (first, false));
+        loop {
+            // The room starts as zeros, so a NUL is a byte left out.
+            room.get_mut(len..len + run.0.len()).ok_or_else(truncated)?.copy_from_slice(run.0);
+            len += run.0.len();
+            if run.1 {
+                let (field, left) = room.split_at_mut(len);
+                self.room = Some(Room::Left(left));
+                return Ok(field);
+            }
+            (len, run) = (len + 1, self.run()?);
+        }
     }
 }
 
@@ -141,36 +177,24 @@ impl<'a> Decoder<'a> for KeyDecoder<'a> {
     fn text(&mut self) -> CodecResult<&'a [u8]> {
         self.bytes()
     }
+    #[inline]
     fn bytes(&mut self) -> CodecResult<&'a [u8]> {
-        let Self::Framed(rest) = self else { return self.fixed(self.unread()) };
-        let (mut read, mut written) = (0, 0);
-        loop {
-            let run = memchr::memchr(0, &rest[read..]).ok_or_else(truncated)?;
-            let mark = *rest.get(read + run + 1).ok_or_else(truncated)?;
-            if read != written {
-                rest.copy_within(read..=read + run, written);
-            }
-            read += run + 2;
-            match mark {
-                END => return Ok(&self.fixed(read)?[..written + run]),
-                ESCAPED_NUL => written += run + 1,
-                _ => return Err(CodecError::new("a NUL byte is not escaped")),
-            }
+        if self.room.is_none() {
+            return Ok(std::mem::take(&mut self.rest));
         }
+        let (run, is_whole) = self.run()?;
+        if is_whole { Ok(run) } else { self.unescape(run) }
     }
     #[inline]
     fn fixed(&mut self, len: usize) -> CodecResult<&'a [u8]> {
-        match self {
-            Self::Framed(rest) => Ok(rest.split_off_mut(..len).ok_or_else(truncated)?),
-            Self::Raw(rest) => rest.split_off(..len).ok_or_else(truncated),
-        }
+        self.rest.split_off(..len).ok_or_else(truncated)
     }
     #[inline]
     fn option(&mut self) -> CodecResult<bool> {
         self.bool()
     }
     fn count(&mut self) -> CodecResult<usize> {
-        usize::try_from(self.uint(64)?).ok().filter(|count| *count <= self.unread()).ok_or_else(truncated)
+        usize::try_from(self.uint(64)?).ok().filter(|count| *count <= self.rest.len()).ok_or_else(truncated)
     }
     fn variant<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32> {
         variant_named(self.text()?, names)

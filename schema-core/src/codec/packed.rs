@@ -32,6 +32,12 @@ impl PackedEncoder<'_> {
     fn put(&mut self, number: impl Serialize) {
         postcard::serialize_with_flavor(&number, self).expect("a number always fits a vector");
     }
+
+    /// See [`PackedDecoder::varint`].
+    #[inline]
+    fn varint(&mut self, number: u64) {
+        if let Ok(byte @ ..0x80) = u8::try_from(number) { self.0.push(byte) } else { self.put(number) }
+    }
 }
 
 #[allow(clippy::cast_possible_truncation, reason = "the caller states that the value fits `bits`")]
@@ -45,7 +51,7 @@ impl Encoder for PackedEncoder<'_> {
         match bits {
             8 => self.put(value as u8),
             128 => self.put(value),
-            _ => self.put(value as u64),
+            _ => self.varint(value as u64),
         }
     }
     #[inline]
@@ -83,11 +89,11 @@ impl Encoder for PackedEncoder<'_> {
     }
     #[inline]
     fn count(&mut self, count: usize) {
-        self.put(count);
+        self.varint(count as u64);
     }
     #[inline]
     fn variant(&mut self, index: u32, _: &str) {
-        self.put(index);
+        self.varint(index.into());
     }
 }
 
@@ -99,6 +105,14 @@ impl<'a> PackedDecoder<'a> {
         let (value, rest) = postcard::take_from_bytes(self.0).map_err(CodecError::new)?;
         self.0 = rest;
         Ok(value)
+    }
+
+    /// Most counts and many numbers are one byte, for which the call into postcard would be the whole cost.
+    #[inline]
+    pub(crate) fn varint<T: Deserialize<'a> + From<u8>>(&mut self) -> CodecResult<T> {
+        let [byte @ ..0x80, rest @ ..] = self.0 else { return self.take() };
+        self.0 = rest;
+        Ok((*byte).into())
     }
 
     #[inline]
@@ -116,9 +130,9 @@ impl<'a> Decoder<'a> for PackedDecoder<'a> {
     fn uint(&mut self, bits: u8) -> CodecResult<u128> {
         match bits {
             8 => self.take::<u8>().map(u128::from),
-            16 => self.take::<u16>().map(u128::from),
-            32 => self.take::<u32>().map(u128::from),
-            64 => self.take::<u64>().map(u128::from),
+            16 => self.varint::<u16>().map(u128::from),
+            32 => self.varint::<u32>().map(u128::from),
+            64 => self.varint::<u64>().map(u128::from),
             _ => self.take(),
         }
     }
@@ -142,11 +156,12 @@ impl<'a> Decoder<'a> for PackedDecoder<'a> {
     }
     #[inline]
     fn text(&mut self) -> CodecResult<&'a [u8]> {
-        self.take()
+        self.bytes()
     }
     #[inline]
     fn bytes(&mut self) -> CodecResult<&'a [u8]> {
-        self.take()
+        let len = self.varint()?;
+        self.fixed(len)
     }
     #[inline]
     fn fixed(&mut self, len: usize) -> CodecResult<&'a [u8]> {
@@ -159,11 +174,11 @@ impl<'a> Decoder<'a> for PackedDecoder<'a> {
     #[inline]
     fn count(&mut self) -> CodecResult<usize> {
         // Every item takes at least a byte, so a corrupt count cannot make us loop or allocate.
-        Some(self.take()?).filter(|count| *count <= self.0.len()).ok_or_else(truncated)
+        Some(self.varint()?).filter(|count| *count <= self.0.len()).ok_or_else(truncated)
     }
     #[inline]
     fn variant<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32> {
-        let index: u32 = self.take()?;
+        let index: u32 = self.varint()?;
         if (index as usize) < names.len() {
             Ok(index)
         } else {

@@ -15,5 +15,5 @@ pub struct EncodedRow {
 #[inline]
 pub fn split_version(value: &[u8]) -> CodecResult<(u32, &[u8])> {
     let mut from = PackedDecoder(value);
-    Ok((from.take()?, from.0))
+    Ok((from.varint()?, from.0))
 }

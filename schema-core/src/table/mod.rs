@@ -95,8 +95,9 @@ impl Table {
         self.ordered(index).collect()
     }
 
+    /// [`Table::ordering`], one by one.
     #[inline]
-    fn ordered(&self, index: Option<usize>) -> impl Iterator<Item = &Member> {
+    pub fn ordered(&self, index: Option<usize>) -> impl Iterator<Item = &Member> {
         let (key, names) = index.map_or((self.key(), &[][..]), |at| (&[], &self.indexes[at].columns));
         key.iter().chain(names.iter().filter_map(|name| Some(&self.columns[self.position(name)?])))
     }

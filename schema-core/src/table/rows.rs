@@ -55,8 +55,8 @@ impl Table {
         fields: usize,
         mut take: impl FnMut(CellRef<'_>),
     ) -> CodecResult {
-        let mut bytes = KeyBuf::from_slice(prefix);
-        let mut from = KeyDecoder::new(&mut bytes, self.raw && index.is_none());
+        let spare = &mut KeyBuf::new();
+        let mut from = KeyDecoder::new(prefix, self.raw && index.is_none(), spare);
         self.ordered(index)
             .take(fields)
             .try_for_each(|column| to_cell(&column.shape, &mut from, &mut take))?;
@@ -177,14 +177,14 @@ impl Table {
                 each.column(at, column, from).map_err(|error| error.in_field(&column.name))
             })
         }
-        let mut bytes = KeyBuf::from_slice(key);
-        let mut from = KeyDecoder::new(&mut bytes, self.raw);
+        let spare = &mut KeyBuf::new();
+        let mut from = KeyDecoder::new(key, self.raw, spare);
         all(self.key(), 0, &mut from, each)?;
         from.finish()?;
         match value {
             None => Ok(()),
             Some(value) if self.raw => {
-                let mut from = KeyDecoder::Raw(value);
+                let mut from = KeyDecoder::raw(value);
                 all(self.values(), self.key_len, &mut from, each).and_then(|()| from.finish())
             }
             Some(value) => {
