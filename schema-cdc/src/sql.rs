@@ -167,7 +167,6 @@ fn in_transaction<T, E: From<Error>>(
 }
 
 /// Ends the open transaction, if there is one.
-#[inline]
 pub(crate) fn roll_back(connection: &Connection) {
     if !connection.is_autocommit() {
         // SQLite ends the transaction even when this reports an error.
@@ -177,16 +176,7 @@ pub(crate) fn roll_back(connection: &Connection) {
 
 /// A name as SQL. Unlike double quotes, backticks never turn an unknown name into a string.
 pub(crate) fn quote(name: &str) -> String {
-    let mut quoted = String::with_capacity(name.len() + 2);
-    push_quoted(&mut quoted, name);
-    quoted
-}
-
-/// Appends what [`quote`] returns. A backtick inside is doubled, as the end of one part and the start of the next.
-pub(crate) fn push_quoted(sql: &mut String, name: &str) {
-    for part in name.split('`') {
-        sql.extend(["`", part, "`"]);
-    }
+    format!("`{}`", name.replace('`', "``"))
 }
 
 pub(crate) fn join<T>(

@@ -6,7 +6,7 @@ use std::ops::{self, Bound};
 use crate::codec::{CodecResult, Decoder, Encoder, KeyBuf, KeyEncoder};
 use crate::field::RowDecoder;
 pub use crate::field::{KeyPart, Ordered};
-use crate::span::{Edge, Span};
+use crate::span::{Edge, EdgeBytes, Span};
 
 /// The `with` codec of a table's field number `FIELD`.
 #[doc(hidden)]
@@ -168,7 +168,12 @@ fn edge<'a, K: Key, P: Prefix<'a, K>>(bound: Bound<P>, is_end: bool, raw: bool) 
     };
     let mut bytes = KeyBuf::new();
     prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
-    Ok(Some(Edge { prefix: bytes.into_vec(), fields: P::LEN, after, unframed: raw && P::LEN == K::LEN }))
+    Ok(Some(Edge {
+        prefix: EdgeBytes::from_slice(&bytes),
+        fields: P::LEN,
+        after,
+        unframed: raw && P::LEN == K::LEN,
+    }))
 }
 
 macro_rules! range {

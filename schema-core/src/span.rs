@@ -1,10 +1,15 @@
 //! A run of keys, bounded by encoded prefixes.
 
+use smallvec::SmallVec;
+
+/// Held in place unless they are long. A scan is moved about with its edges, so the place is small.
+pub type EdgeBytes = SmallVec<[u8; 24]>;
+
 /// A place between keys: just before or just after all the keys that start with a prefix.
 #[derive(Debug, Clone)]
 pub struct Edge {
     /// The encoded prefix.
-    pub prefix: Vec<u8>,
+    pub prefix: EdgeBytes,
     /// How many fields the prefix has.
     pub fields: usize,
     /// Whether the place is after the prefix's keys, rather than before them.
@@ -15,8 +20,8 @@ pub struct Edge {
 
 impl Edge {
     /// The lowest key bytes at or above this place, unless it is above every key.
-    pub fn bytes(&self) -> Option<Vec<u8>> {
-        let mut bytes = self.prefix.clone();
+    pub fn bytes(&self) -> Option<EdgeBytes> {
+        let mut bytes = EdgeBytes::from_slice(&self.prefix);
         if self.after && self.unframed {
             bytes.push(0);
         } else if self.after {
@@ -28,7 +33,7 @@ impl Edge {
     }
 
     /// Sorts as the place does.
-    fn rank(&self) -> (bool, Option<Vec<u8>>) {
+    fn rank(&self) -> (bool, Option<EdgeBytes>) {
         let bytes = self.bytes();
         (bytes.is_none(), bytes)
     }
@@ -46,7 +51,7 @@ pub struct Span {
 impl Span {
     /// All the keys that start with the `fields` fields in `prefix`.
     pub fn within(prefix: &[u8], fields: usize, unframed: bool) -> Self {
-        let edge = |after| Some(Edge { prefix: prefix.to_vec(), fields, after, unframed });
+        let edge = |after| Some(Edge { prefix: EdgeBytes::from_slice(prefix), fields, after, unframed });
         Self { start: edge(false), end: edge(true) }
     }
 
@@ -63,9 +68,18 @@ impl Span {
         tighter(&mut self.end, other.end, |a, b| a.rank() < b.rank());
     }
 
+    /// Whether no key can be inside.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bounds().is_none()
+    }
+
     /// The lowest key, and the lowest key past the end if there is one. `None` if no key can be inside.
     pub fn byte_range(&self) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
-        let start = self.start.as_ref().map_or(Some(Vec::new()), Edge::bytes)?;
+        self.bounds().map(|(start, end)| (start.to_vec(), end.map(|end| end.to_vec())))
+    }
+
+    fn bounds(&self) -> Option<(EdgeBytes, Option<EdgeBytes>)> {
+        let start = self.start.as_ref().map_or(Some(EdgeBytes::new()), Edge::bytes)?;
         let end = self.end.as_ref().and_then(Edge::bytes);
         end.as_ref().is_none_or(|end| start < *end).then_some((start, end))
     }

@@ -125,8 +125,10 @@ impl Engine for Rocks {
             }
             _ => None,
         };
-        if let Some(writes) = ops.clone().map(blind).collect() {
-            return self.primary()?.write_blind(writes);
+        let mut writes = Vec::with_capacity(ops.len());
+        writes.extend(ops.clone().map_while(blind));
+        if writes.len() == ops.len() {
+            return self.primary()?.write_blind(&writes);
         }
         let mut transaction = self.begin()?;
         ops.try_for_each(|op| transaction.apply(op))?;
@@ -257,6 +259,14 @@ impl Source for Rocks {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
+        // Two kept entries are as of one commit, so they need no snapshot.
+        if let Instance::Primary(primary) = &self.instance
+            && let (recent, table) = (primary.recent.now(), &self.tables[table])
+            && let Some(entry) = recent.get(table.indexes[index], value)
+            && let Some(row) = recent.get(table.rows, entry.value())
+        {
+            return table.visit(entry.value(), row.value(), visit).map(Some);
+        }
         self.snapshot()?.find(table, index, value, visit)
     }
 

@@ -24,6 +24,9 @@ impl Family {
     }
 }
 
+/// A key and its new value, or `None` to delete it.
+pub(crate) type Set<'a> = (Family, &'a [u8], Option<&'a [u8]>);
+
 type Handles<'a> = Vec<&'a ColumnFamily>;
 
 self_cell::self_cell!(
@@ -194,13 +197,26 @@ impl Families {
         Ok(keys.key().map(|last| [last, &[0]].concat()))
     }
 
-    /// Adds the setting of a key to `batch`, or with `None` its deletion.
-    #[inline]
-    pub(crate) fn set(&self, batch: &mut WriteBatch, family: Family, key: &[u8], value: Option<&[u8]>) {
-        match value {
-            Some(value) => batch.put_cf(self.handle(family), key, value),
-            None => batch.delete_cf(self.handle(family), key),
+    /// A batch that deletes ranges, each from its start up to its end, and then sets keys.
+    pub(crate) fn batch<'b>(
+        &self,
+        cleared: impl IntoIterator<Item = (Family, &'b [u8], &'b [u8])>,
+        sets: impl Iterator<Item = Set<'b>> + Clone,
+    ) -> WriteBatch {
+        /// A record's tag, family and two lengths.
+        const FRAMING: usize = 12;
+        let sizes = sets.clone().map(|(_, key, value)| FRAMING + key.len() + value.map_or(0, <[u8]>::len));
+        let mut batch = WriteBatch::with_capacity_bytes(FRAMING + sizes.sum::<usize>());
+        for (family, start, end) in cleared {
+            batch.delete_range_cf(self.handle(family), start, end);
         }
+        for (family, key, value) in sets {
+            match value {
+                Some(value) => batch.put_cf(self.handle(family), key, value),
+                None => batch.delete_cf(self.handle(family), key),
+            }
+        }
+        batch
     }
 
     pub(crate) fn clear(&self, family: Family, batch: &mut WriteBatch) -> Result<()> {

@@ -210,7 +210,7 @@ impl<'a> From<Moment<'a>> for RocksRows<'a> {
 }
 
 impl Rows for RocksRows<'_> {
-    fn start(&mut self, query: &Query, _: bool) -> Result<()> {
+    fn start(&mut self, query: &Query) -> Result<()> {
         let moment = &*self.moment;
         let table = &moment.tables[query.table];
         let family = query.index.map_or(table.rows, |index| table.indexes[index]);

@@ -6,15 +6,18 @@ use rocksdb::{ReadOptions, WriteBatch, WriteOptions};
 use schema_core::backend::{GroupSync, Placement, Writer, WriterGuard};
 use schema_core::{Durability, Result};
 
-use crate::families::{Families, Family};
+use crate::families::{Families, Set};
 use crate::log::LogState;
 use crate::moment::{Hold, Moment};
 use crate::recent::Recent;
 use crate::stored::Stored;
 use crate::{Options, engine_error};
 
-/// A key and its new value, or `None` to delete it.
-type BlindWrite<'a> = (Family, &'a [u8], Option<&'a [u8]>);
+/// The first bytes of a key, as a number that sorts as they do and is quicker to compare.
+fn head(key: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or_default());
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+}
 
 pub(crate) struct Primary {
     pub families: Families,
@@ -70,18 +73,13 @@ impl Primary {
     }
 
     /// Sets or deletes keys. Writes that read nothing need no staging, and are put together outside the lock.
-    pub(crate) fn write_blind(&self, mut writes: Vec<BlindWrite<'_>>) -> Result<()> {
-        /// A record's tag, family and two lengths.
-        const FRAMING: usize = 12;
+    pub(crate) fn write_blind(&self, writes: &[Set<'_>]) -> Result<()> {
         // The memtable takes keys faster in their order. Those of one key keep theirs.
-        writes.sort_by_key(|(family, key, _)| (*family, *key));
-        let sizes = writes.iter().map(|(_, key, value)| FRAMING + key.len() + value.map_or(0, <[u8]>::len));
-        let mut batch = WriteBatch::with_capacity_bytes(FRAMING + sizes.sum::<usize>());
-        for &(family, key, value) in &writes {
-            self.families.set(&mut batch, family, key, value);
-        }
+        let mut order: Vec<_> = writes.iter().map(|write| (write.0, head(write.1), write)).collect();
+        order.sort_by_key(|&(family, head, (_, key, _))| (family, head, *key));
+        let batch = self.families.batch([], order.iter().map(|(.., write)| **write));
         let guard = self.lock()?;
-        for (family, key, _) in writes {
+        for &(family, key, _) in writes {
             self.recent.will_write(&guard, family, Some(key));
         }
         self.commit(guard, batch, &[])

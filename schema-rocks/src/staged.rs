@@ -82,16 +82,13 @@ impl Staged {
     }
 
     pub(crate) fn to_batch(&self, families: &Families) -> WriteBatch {
-        let mut batch = WriteBatch::default();
-        for (family, changes) in &self.families {
-            for (start, end) in &changes.cleared {
-                batch.delete_range_cf(families.handle(*family), start, end);
-            }
-            for (key, value) in &changes.keys {
-                families.set(&mut batch, *family, key, value.as_deref());
-            }
-        }
-        batch
+        let cleared = self.families.iter().flat_map(|(family, changes)| {
+            changes.cleared.iter().map(|(start, end)| (*family, &start[..], &end[..]))
+        });
+        let sets = self.families.iter().flat_map(|(family, changes)| {
+            changes.keys.iter().map(|(key, value)| (*family, &key[..], value.as_deref()))
+        });
+        families.batch(cleared, sets)
     }
 }
 

@@ -90,7 +90,7 @@ pub(super) fn check_rows(
     options: &Options,
 ) -> Result<()> {
     let (table, mut count) = (step.table(), 0);
-    let mut statement = connection.prepare(Statements::new(placement.clone()).select(false)).or_fail()?;
+    let mut statement = connection.prepare(&Statements::new(placement.clone()).select(false)).or_fail()?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next().or_fail()? {
         let encoded = table.encode_cells(|column| Some(sql::cell(row, table.position(&column.name)?)));

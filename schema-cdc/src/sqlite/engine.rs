@@ -11,6 +11,7 @@ use schema_core::codec::KeyBuf;
 use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
 use super::file::{Sqlite, Writing};
+use super::link::{Fixed, Link};
 use super::rows::SqliteRows;
 use super::session::Session;
 use super::statements::Statements;
@@ -46,10 +47,12 @@ impl Engine for Sqlite {
     type Log = Capture;
 
     fn open(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Self> {
-        let connection =
-            options.tuning.connect(path, if options.read_only { Mode::Read } else { Mode::Create })?;
+        let connection = Link::new(
+            options.tuning.connect(path, if options.read_only { Mode::Read } else { Mode::Create })?,
+        );
         // SQLite resolves links, and keeps its log beside the real file.
         let real = std::fs::canonicalize(path).map_err(|error| Error::open(path, error))?;
+        let guard = VersionGuard::new(&connection)?;
         let placements = if options.read_only {
             migrate::plan(&connection, tables, options)?
                 .steps
@@ -67,11 +70,11 @@ impl Engine for Sqlite {
                     format_args!("another program altered table `{}`: {error}", table.table().name),
                 )
             };
-            connection.prepare(table.select(false)).map_err(changed)?;
+            connection.prepare(&table.select(false)).map_err(changed)?;
         }
         let mut engine = Self {
             tables,
-            guard: VersionGuard::new(),
+            guard,
             path: real,
             tuning: options.tuning.clone(),
             readers: Mutex::default(),
@@ -91,18 +94,23 @@ impl Engine for Sqlite {
         migrate::plan(&options.tuning.connect(path, Mode::Read)?, tables, options)
     }
 
-    fn write<'o>(&self, ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
-        let session = self.begin()?;
-        session.apply_all(ops)?;
+    fn write<'o>(&self, mut ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
+        let mut session = self.begin()?;
+        if !session.apply_in_groups(ops.clone())? {
+            // Written one at a time, the row that is refused gets its own error.
+            drop(session);
+            session = self.begin()?;
+            ops.try_for_each(|op| session.apply_one(op))?;
+        }
         session.commit()
     }
 
     fn begin(&self) -> Result<Session<'_>> {
-        Session::writer(self)?.begin("BEGIN IMMEDIATE")
+        Session::writer(self)?.begin(Fixed::BeginWrite)
     }
 
     fn snapshot(&self) -> Result<Session<'_>> {
-        Session::reader(self)?.begin("BEGIN")
+        Session::reader(self)?.begin(Fixed::BeginRead)
     }
 
     fn log(self: &Arc<Self>) -> Result<Capture> {

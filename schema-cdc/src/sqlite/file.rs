@@ -8,7 +8,8 @@ use rusqlite::Connection;
 use schema_core::backend::{GroupSync, Writer, WriterGuard};
 use schema_core::{Durability, Error, Result};
 
-use super::statements::Statements;
+use super::link::{Link, Wanted};
+use super::statements::{Purpose, Statements};
 use super::tuning::Tuning;
 use super::version_guard::VersionGuard;
 use super::wal::WalBound;
@@ -21,15 +22,14 @@ pub struct Sqlite {
     pub(super) path: PathBuf,
     pub(super) tuning: Tuning,
     // Closed before the writer, which as the last connection folds the write-ahead log into the file.
-    #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every read")]
-    pub(super) readers: Mutex<Vec<Box<Connection>>>,
+    pub(super) readers: Mutex<Vec<Link>>,
     pub(super) writing: Option<Writing>,
 }
 
 /// SQLite would sync each commit while it holds the lock. So it commits with `synchronous = NORMAL`, which
 /// differs from `FULL` only in that sync, and the writers share one sync of the write-ahead log afterwards.
 pub(super) struct Writing {
-    connection: Writer<Connection>,
+    connection: Writer<Link>,
     wal: File,
     bound: Mutex<WalBound>,
     sync: GroupSync,
@@ -37,7 +37,7 @@ pub(super) struct Writing {
 }
 
 impl Writing {
-    pub(super) fn new(connection: Connection, real: &Path, durability: Durability) -> Result<Self> {
+    pub(super) fn new(connection: Link, real: &Path, durability: Durability) -> Result<Self> {
         connection
             .script("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; SELECT 1 FROM sqlite_master")?;
         let wal = File::options()
@@ -55,13 +55,18 @@ impl Writing {
 
 impl Sqlite {
     #[inline]
-    pub(super) fn take_reader(&self) -> Result<Box<Connection>> {
-        let idle = self.readers.lock().pop();
-        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Box::new), Ok)
+    pub(super) fn statement(&self, table: usize, purpose: Purpose) -> Wanted<'_> {
+        Wanted::Of(table, &self.tables[table], purpose)
     }
 
     #[inline]
-    pub(super) fn return_reader(&self, reader: Option<Box<Connection>>) {
+    pub(super) fn take_reader(&self) -> Result<Link> {
+        let idle = self.readers.lock().pop();
+        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Link::new), Ok)
+    }
+
+    #[inline]
+    pub(super) fn return_reader(&self, reader: Option<Link>) {
         self.readers.lock().extend(reader);
     }
 
@@ -69,14 +74,14 @@ impl Sqlite {
         self.writing.as_ref().ok_or(Error::ReadOnly)
     }
 
-    pub(super) fn lock_writer(&self) -> Result<WriterGuard<'_, Connection>> {
+    pub(super) fn lock_writer(&self) -> Result<WriterGuard<'_, Link>> {
         let writing = self.writing()?;
         let guard = writing.connection.lock()?;
         writing.sync.check().map(|()| guard)
     }
 
     #[inline]
-    pub(super) fn idle_writer(&self) -> Option<WriterGuard<'_, Connection>> {
+    pub(super) fn idle_writer(&self) -> Option<WriterGuard<'_, Link>> {
         self.writing.as_ref()?.connection.try_lock()
     }
 

@@ -45,7 +45,7 @@ pub(super) fn run(
     let builds_in_steps = options.wants_progress() || is_building()?;
     for round in 0..ROUNDS {
         let plan = plan(connection, tables, options)?;
-        prepare_file(connection)?;
+        use_wal(connection)?;
         let lacks_capture =
             plan.steps.iter().any(|step| step.table().cdc) && !install::is_enabled(connection)?;
         let was_cut_short = builds_in_steps && is_building()?;
@@ -57,6 +57,8 @@ pub(super) fn run(
         {
             return Ok(plan.steps.into_iter().filter_map(|step| step.stored).collect());
         }
+        // With foreign keys on, dropping a rewritten table would delete the rows that refer to it.
+        connection.script("PRAGMA foreign_keys = OFF")?;
         let mut copied = Vec::new();
         for step in &plan.steps {
             let is_long_build = rewrite::is_long_index_build(connection, step)?;
@@ -83,7 +85,7 @@ pub(super) fn run(
     Err(Error::Busy("another program keeps writing to a table that must be rewritten; stop it first".into()))
 }
 
-fn prepare_file(connection: &Connection) -> Result<()> {
+fn use_wal(connection: &Connection) -> Result<()> {
     // Two first opens can both want the lock for this, and SQLite then fails one without waiting.
     let switch = || connection.first::<String>("PRAGMA journal_mode = WAL", []);
     let patience = connection.first::<u32>("PRAGMA busy_timeout", [])?.unwrap_or_default();
@@ -100,8 +102,7 @@ fn prepare_file(connection: &Connection) -> Result<()> {
     {
         return Err(Error::Engine("the file system does not support SQLite's write-ahead log".into()));
     }
-    // With foreign keys on, dropping a rewritten table would delete the rows that refer to it.
-    connection.script("PRAGMA foreign_keys = OFF")
+    Ok(())
 }
 
 /// Returns the steps whose copies are to be switched to. An index that the rows break is left to [`alter`],

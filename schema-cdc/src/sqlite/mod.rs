@@ -4,6 +4,7 @@ mod adopt;
 mod ddl;
 mod engine;
 mod file;
+mod link;
 mod migrate;
 mod reads;
 mod rewrite;

@@ -8,30 +8,31 @@ use schema_core::codec::KeyBuf;
 use super::file::Sqlite;
 use super::rows::SqliteRows;
 use super::session::Session;
-use super::statements::Statements;
+use super::statements::{Purpose, Statements};
 use crate::sql::OrFail;
 
 impl Session<'_> {
-    /// Visits the row, if any, that `sql` selects once `bind` has given it its parameters.
+    /// Visits the row, if any, that a statement selects once `bind` has given it its parameters.
     #[inline]
     fn lookup<V: Visit>(
         &self,
-        table: &Statements,
-        sql: &str,
-        bind: impl FnOnce(&mut Statement<'_>) -> Result<()>,
+        at: usize,
+        purpose: Purpose,
+        bind: impl FnOnce(&Statements, &mut Statement<'_>) -> Result<()>,
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
         let (connection, Sqlite { guard, tables, .. }) = (self.connection(), self.engine);
-        let prepared = connection.prepare_cached(sql).or_fail();
-        let mut statement =
-            prepared.map_err(|error| guard.check(connection, tables).err().unwrap_or(error))?;
-        bind(&mut statement)?;
-        let found = visit_first(table, &mut statement, visit);
         // A transaction was checked when it began.
-        if connection.is_autocommit() {
-            guard.check_after(&statement, found.is_err(), connection, tables)?;
-        }
-        found
+        let is_alone = connection.is_autocommit();
+        let found = connection.with(self.engine.statement(at, purpose), |statement| {
+            bind(&tables[at], statement)?;
+            let found = visit_first(&tables[at], statement, visit);
+            if is_alone && found.is_ok() {
+                guard.check_after(statement, connection, tables)?;
+            }
+            found
+        });
+        found.map_err(|error| guard.check(connection, tables).err().unwrap_or(error))
     }
 }
 
@@ -52,8 +53,8 @@ impl Source for Session<'_> {
 
     #[inline]
     fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
-        let table = &self.engine.tables[table];
-        self.lookup(table, table.get(V::KEYS_ONLY), |statement| table.bind_row(statement, key, None), visit)
+        let purpose = Purpose::Get { keys_only: V::KEYS_ONLY };
+        self.lookup(table, purpose, |table, statement| table.bind_key(statement, key), visit)
     }
 
     fn multi_get<V: Visit>(
@@ -62,14 +63,15 @@ impl Source for Session<'_> {
         keys: &[KeyBuf],
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
-        let table = &self.engine.tables[table];
-        let mut statement = self.connection().prepare_cached(table.get(V::KEYS_ONLY)).or_fail()?;
-        let mut rows = Vec::with_capacity(keys.len());
-        for key in keys {
-            table.bind_row(&mut statement, key, None)?;
-            rows.push(visit_first(table, &mut statement, visit)?);
-        }
-        Ok(rows)
+        let get = self.engine.statement(table, Purpose::Get { keys_only: V::KEYS_ONLY });
+        let (table, mut rows) = (&self.engine.tables[table], Vec::with_capacity(keys.len()));
+        self.connection().with(get, |statement| {
+            for key in keys {
+                table.bind_key(statement, key)?;
+                rows.push(visit_first(table, statement, visit)?);
+            }
+            Ok(rows)
+        })
     }
 
     fn find<V: Visit>(
@@ -79,13 +81,8 @@ impl Source for Session<'_> {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        let table = &self.engine.tables[table];
-        self.lookup(
-            table,
-            &table.find[index],
-            |statement| table.bind_index_value(statement, index, value),
-            visit,
-        )
+        let purpose = Purpose::Find(index);
+        self.lookup(table, purpose, |table, statement| table.bind_index_value(statement, index, value), visit)
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {

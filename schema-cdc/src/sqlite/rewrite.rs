@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use dependents::{carried_over, keep_working};
 
-use super::statements::Statements;
+use super::statements::{Purpose, Statements};
 use super::{ddl, segments};
 use crate::Options;
 use crate::sql::{self, COPY_PREFIX, OrFail, Queries, quote};
@@ -115,12 +115,12 @@ pub(super) fn copy(
         let Some(mut pending) = pending(connection, step)? else { return Ok::<_, Error>(None) };
         let before = pending.rows;
         if pending.is_verbatim {
-            let copied = verbatim::copy_batch(connection, &stored.rows, &pending.target.rows, before)?;
+            let copied = verbatim::copy_batch(connection, stored, &pending.target, before)?;
             (pending.rows, fits) = (before + copied.unwrap_or_default(), copied.is_some());
         } else {
             convert_batch(connection, step, &source, &mut pending)?;
         }
-        ddl::set_record(connection, &format!("{PENDING}{name}"), Some(&pending))?;
+        ddl::set_record(connection, &format!("{PENDING}{name}"), fits.then_some(&pending))?;
         Ok((pending.rows > before).then_some(pending.rows))
     })? {
         options.report(name, rows);
@@ -135,12 +135,12 @@ fn convert_batch(
     pending: &mut Pending,
 ) -> Result<()> {
     let (old, new, target) = (source.table(), step.table(), Statements::new(pending.target.clone()));
-    let mut insert = connection.prepare_cached(target.put_sql(false)).or_fail()?;
+    let mut insert = connection.prepare_cached(&target.sql(Purpose::Put { replace: false })).or_fail()?;
     let (enough, mut bytes) = (pending.rows + BATCH_ROWS as u64, 0);
     for segment in segments::after_key(old, pending.last_key.as_deref()) {
-        let select =
-            [source.select(false), &segment.condition, &segments::order_by(old, None, false)].concat();
-        let mut select = connection.prepare_cached(&select).or_fail()?;
+        let scan =
+            Purpose::Scan { index: None, condition: segment.condition, reverse: false, keys_only: false };
+        let mut select = connection.prepare_cached(&source.sql(scan)).or_fail()?;
         sql::bind_all(&mut select, &segment.parameters)?;
         let mut rows = select.raw_query();
         while let Some(row) = rows.next().or_fail()? {

@@ -8,43 +8,65 @@ use std::ops::Bound;
 use schema_core::backend::{Edge, Span};
 use schema_core::{Cell, Member, Result, Table};
 
-use crate::sql::{push_quoted, quote};
+use smallvec::SmallVec;
+
+use crate::sql::{join, quote};
+
+type Cells = SmallVec<[Cell; 2]>;
 
 #[derive(Clone, Default)]
 pub(super) struct Segment {
-    /// ` WHERE ...`, or nothing.
-    pub condition: String,
-    pub parameters: Vec<Cell>,
+    pub condition: Condition,
+    pub parameters: Cells,
 }
+
+/// What a segment asks of the columns that order it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Condition {
+    /// How many of the first have one value.
+    fixed: usize,
+    /// What the next must pass.
+    tests: [Option<Test>; 2],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Test {
+    Null,
+    NotNull,
+    AtLeast,
+    Above,
+    AtMost,
+    Below,
+}
+
+pub(super) type Segments = SmallVec<[Segment; 1]>;
 
 /// The cells of an edge that are still to be matched, and whether the edge is after their rows.
 type Rest<'c> = Option<(&'c [Cell], bool)>;
 
 /// The segments of `span`, in ascending order.
-pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Result<Vec<Segment>> {
-    let cells = |edge: &Edge| {
-        let mut cells = Vec::with_capacity(edge.fields);
+pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Result<Segments> {
+    let read = |edge: &Option<Edge>, cells: &mut Cells| {
+        let Some(edge) = edge else { return Ok(None) };
         let read = table.each_prefix_cell(index, &edge.prefix, edge.fields, |cell| cells.push(cell.into()));
-        read.map_err(|error| table.unstorable(error))?;
-        Ok((cells, edge.after))
+        read.map(|()| Some(edge.after)).map_err(|error| table.unstorable(error))
     };
-    let (start, end) =
-        (span.start.as_ref().map(cells).transpose()?, span.end.as_ref().map(cells).transpose()?);
-    let (start, end) =
-        (start.as_ref().map(|edge| (&edge.0[..], edge.1)), end.as_ref().map(|edge| (&edge.0[..], edge.1)));
-    let mut segments = Vec::new();
-    split(&table.ordering(index), Segment::default(), start, end, &mut segments);
+    let (mut low, mut high, mut segments) = (Cells::new(), Cells::new(), Segments::new());
+    let start = read(&span.start, &mut low)?.map(|after| (&low[..], after));
+    let end = read(&span.end, &mut high)?.map(|after| (&high[..], after));
+    let columns: SmallVec<[_; 8]> = table.ordered(index).collect();
+    split(&columns, Segment::default(), start, end, &mut segments);
     Ok(segments)
 }
 
 /// The segments of all the keys above `key`, or with `None` of all keys.
-pub(super) fn after_key(table: &Table, key: Option<&[Cell]>) -> Vec<Segment> {
-    let mut segments = Vec::new();
+pub(super) fn after_key(table: &Table, key: Option<&[Cell]>) -> Segments {
+    let mut segments = Segments::new();
     split(&table.ordering(None), Segment::default(), key.map(|key| (key, true)), None, &mut segments);
     segments
 }
 
-fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, out: &mut Vec<Segment>) {
+fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, out: &mut Segments) {
     // An edge with no cells left is at one end of the rows that `within` selects.
     if matches!(start, Some(([], true))) || matches!(end, Some(([], false))) {
         return;
@@ -59,9 +81,9 @@ fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, o
     if let (Some((low, start)), Some((high, end))) = (low, high)
         && low == high
     {
-        return split(deeper, within.and(column, "IS", Some(low)), Some(start), Some(end), out);
+        return split(deeper, within.at(low), Some(start), Some(end), out);
     }
-    let at = |cell: &Cell| within.clone().and(column, "IS", Some(cell));
+    let at = |cell: &Cell| within.clone().at(cell);
     let from = match low {
         None => Bound::Unbounded,
         Some((cell, ([], false))) => Bound::Included(cell),
@@ -82,42 +104,56 @@ fn split(columns: &[&Member], within: Segment, start: Rest<'_>, end: Rest<'_>, o
 }
 
 /// The rows whose `column` is in a range. `NULL` sorts first, but no comparison is true of it.
-fn between(
-    column: &Member,
-    mut within: Segment,
-    from: Bound<&Cell>,
-    to: Bound<&Cell>,
-    out: &mut Vec<Segment>,
-) {
+fn between(column: &Member, mut within: Segment, from: Bound<&Cell>, to: Bound<&Cell>, out: &mut Segments) {
     let from_null = matches!(from, Bound::Unbounded | Bound::Included(Cell::Null));
     if from_null && column.shape.is_nullable() && !matches!(to, Bound::Excluded(Cell::Null)) {
-        out.push(within.clone().and(column, "IS NULL", None));
+        out.push(within.clone().and(Test::Null, None));
     }
     within = match from {
-        Bound::Included(cell) if !from_null => within.and(column, ">=", Some(cell)),
-        Bound::Excluded(cell) if *cell != Cell::Null => within.and(column, ">", Some(cell)),
-        _ if column.shape.is_nullable() => within.and(column, "IS NOT NULL", None),
+        Bound::Included(cell) if !from_null => within.and(Test::AtLeast, Some(cell)),
+        Bound::Excluded(cell) if *cell != Cell::Null => within.and(Test::Above, Some(cell)),
+        _ if column.shape.is_nullable() => within.and(Test::NotNull, None),
         _ => within,
     };
     match to {
         Bound::Included(Cell::Null) | Bound::Excluded(Cell::Null) => {}
-        Bound::Included(cell) => out.push(within.and(column, "<=", Some(cell))),
-        Bound::Excluded(cell) => out.push(within.and(column, "<", Some(cell))),
+        Bound::Included(cell) => out.push(within.and(Test::AtMost, Some(cell))),
+        Bound::Excluded(cell) => out.push(within.and(Test::Below, Some(cell))),
         Bound::Unbounded => out.push(within),
     }
 }
 
 impl Segment {
-    fn and(mut self, column: &Member, test: &str, cell: Option<&Cell>) -> Self {
-        let lead = if self.condition.is_empty() { " WHERE " } else { " AND " };
-        if self.condition.is_empty() {
-            self.condition.reserve(128);
-        }
-        self.condition.push_str(lead);
-        push_quoted(&mut self.condition, &column.name);
-        self.condition.extend([" ", test, if cell.is_some() { " ?" } else { "" }]);
+    fn at(mut self, cell: &Cell) -> Self {
+        self.condition.fixed += 1;
+        self.parameters.push(cell.clone());
+        self
+    }
+
+    fn and(mut self, test: Test, cell: Option<&Cell>) -> Self {
+        let tests = &mut self.condition.tests;
+        tests[usize::from(tests[0].is_some())] = Some(test);
         self.parameters.extend(cell.cloned());
         self
+    }
+}
+
+impl Condition {
+    /// ` WHERE ...`, or nothing.
+    pub(super) fn sql(self, table: &Table, index: Option<usize>) -> String {
+        let columns = table.ordering(index);
+        let fixed = columns[..self.fixed].iter().map(|column| (*column, "IS ?"));
+        let tests = self.tests.into_iter().flatten().map(|test| match test {
+            Test::Null => "IS NULL",
+            Test::NotNull => "IS NOT NULL",
+            Test::AtLeast => ">= ?",
+            Test::Above => "> ?",
+            Test::AtMost => "<= ?",
+            Test::Below => "< ?",
+        });
+        let terms = fixed.chain(tests.map(|test| (columns[self.fixed], test)));
+        let terms = join(terms, " AND ", |(column, test)| format!("{} {test}", quote(&column.name)));
+        if terms.is_empty() { terms } else { format!(" WHERE {terms}") }
     }
 }
 
@@ -130,7 +166,7 @@ pub(super) fn order_by(table: &Table, index: Option<usize>, reverse: bool) -> St
         columns = with_key(table, columns);
     }
     let direction = if reverse { " DESC" } else { "" };
-    format!(" ORDER BY {}", crate::sql::join(columns, ", ", |column| quote(&column.name) + direction))
+    format!(" ORDER BY {}", join(columns, ", ", |column| quote(&column.name) + direction))
 }
 
 /// `columns`, then the key's columns that are not among them.

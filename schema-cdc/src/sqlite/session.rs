@@ -1,11 +1,10 @@
 //! One connection in use: a single read, a snapshot or a transaction.
 
-use rusqlite::Connection;
 use schema_core::Result;
 use schema_core::backend::{Visit, WriterGuard};
 
 use super::file::Sqlite;
-use crate::sql::{self, Queries};
+use super::link::{Fixed, Link};
 
 /// A connection, which goes back to the engine with no transaction open.
 pub struct Session<'a> {
@@ -15,8 +14,8 @@ pub struct Session<'a> {
 
 enum Held<'a> {
     /// `None` only while being dropped.
-    Reader(Option<Box<Connection>>),
-    Writer(WriterGuard<'a, Connection>),
+    Reader(Option<Link>),
+    Writer(WriterGuard<'a, Link>),
 }
 
 impl<'a> Session<'a> {
@@ -41,7 +40,7 @@ impl<'a> Session<'a> {
     }
 
     #[inline]
-    pub(super) fn connection(&self) -> &Connection {
+    pub(super) fn connection(&self) -> &Link {
         match &self.held {
             Held::Reader(reader) => reader.as_ref().expect("the session is alive"),
             Held::Writer(writer) => writer,
@@ -49,8 +48,8 @@ impl<'a> Session<'a> {
     }
 
     /// Opens a transaction. `BEGIN` alone fixes no moment; the guard's read does.
-    pub(super) fn begin(self, begin: &str) -> Result<Self> {
-        self.connection().run(begin, [])?;
+    pub(super) fn begin(self, begin: Fixed) -> Result<Self> {
+        self.connection().execute(begin)?;
         self.engine.guard.check(self.connection(), &self.engine.tables).map(|()| self)
     }
 
@@ -66,7 +65,9 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     #[inline]
     fn drop(&mut self) {
-        sql::roll_back(self.connection());
+        if !self.connection().is_autocommit() {
+            let _ = self.connection().execute(Fixed::Rollback);
+        }
         if let Held::Reader(reader) = &mut self.held {
             self.engine.return_reader(reader.take());
         }

@@ -1,67 +1,80 @@
-//! The SQL of one table, put together once, and its writes.
+//! The SQL of one table, and its rows as parameters and results.
 
 use rusqlite::{Connection, ErrorCode, Row, Statement};
 use schema_core::backend::{Placement, Visit, visit_cells};
-use schema_core::codec::CodecResult;
 use schema_core::{Cell, CellRef, Error, Member, Result, Table};
 
+use super::segments::{Condition, order_by};
 use crate::sql::{self, OrFail, join, placeholders, quote};
+
+/// The rows that one statement puts at once, which spares each the start and the end of a statement.
+pub(super) const GROUP: usize = 16;
 
 pub(super) struct Statements {
     pub placement: Placement,
     pub has_user_codec: bool,
-    /// `SELECT ... FROM ...` of all columns, and of the key's.
-    select: [String; 2],
-    /// The same, of the row with one key.
-    get: [String; 2],
-    /// The row with one value, for each index.
-    pub find: Vec<String>,
-    /// ` ORDER BY ...`, forwards and reversed, for the key and then each index.
-    order: Vec<[String; 2]>,
-    insert: String,
-    upsert: String,
-    delete: String,
+}
+
+/// What a table's statement does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// Selects the row with one key.
+    Get {
+        keys_only: bool,
+    },
+    /// Selects the row with one value under an index.
+    Find(usize),
+    Scan {
+        index: Option<usize>,
+        condition: Condition,
+        reverse: bool,
+        keys_only: bool,
+    },
+    Put {
+        replace: bool,
+    },
+    /// Puts [`GROUP`] rows, and on an error leaves some of them.
+    PutGroup {
+        replace: bool,
+    },
+    Delete,
+    DeleteRange(Condition),
 }
 
 pub(super) fn names<'m>(columns: impl IntoIterator<Item = &'m Member>) -> String {
     join(columns, ", ", |column| quote(&column.name))
 }
 
+/// Whether a row broke a constraint.
+pub(super) fn is_refusal(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch))
+}
+
 fn all_equal<'m>(columns: impl IntoIterator<Item = &'m Member>) -> String {
     join(columns, " AND ", |column| format!("{} = ?", quote(&column.name)))
 }
 
+/// Binds one parameter after another, and keeps any error.
+struct Binder<'b, 'c> {
+    statement: &'b mut Statement<'c>,
+    at: usize,
+    bound: Result<()>,
+}
+
+impl Binder<'_, '_> {
+    #[inline]
+    fn bind(&mut self, cell: CellRef<'_>) {
+        if let Err(error) = sql::bind(self.statement, self.at, cell) {
+            self.bound = Err(error);
+        }
+        self.at += 1;
+    }
+}
+
 impl Statements {
     pub(super) fn new(placement: Placement) -> Self {
-        let (table, name) = (&placement.table, quote(&placement.rows));
-        let select =
-            [&table.columns[..], table.key()].map(|columns| format!("SELECT {} FROM {name}", names(columns)));
-        let by_key = all_equal(table.key());
-        let insert = format!(
-            "INSERT INTO {name} ({}) VALUES ({})",
-            names(&table.columns),
-            placeholders(table.columns.len())
-        );
-        // `OR REPLACE` would delete any other row that has one of this row's unique values.
-        let updated = if table.values().is_empty() { &table.key()[..1] } else { table.values() };
-        let set = join(updated, ", ", |column| format!("{0} = excluded.{0}", quote(&column.name)));
-        Self {
-            has_user_codec: table.columns.iter().any(|column| column.shape.has_user_codec()),
-            get: select.each_ref().map(|select| format!("{select} WHERE {by_key}")),
-            find: (0..table.indexes.len())
-                .map(|at| format!("{} WHERE {}", select[0], all_equal(table.ordering(Some(at)))))
-                .collect(),
-            order: [None]
-                .into_iter()
-                .chain((0..table.indexes.len()).map(Some))
-                .map(|index| [false, true].map(|reverse| super::segments::order_by(table, index, reverse)))
-                .collect(),
-            upsert: format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key())),
-            delete: format!("DELETE FROM {name} WHERE {by_key}"),
-            select,
-            insert,
-            placement,
-        }
+        let has_user_codec = placement.table.columns.iter().any(|column| column.shape.has_user_codec());
+        Self { placement, has_user_codec }
     }
 
     #[inline]
@@ -69,16 +82,44 @@ impl Statements {
         &self.placement.table
     }
 
-    pub(super) fn select(&self, keys_only: bool) -> &str {
-        &self.select[usize::from(keys_only)]
+    /// `SELECT ... FROM ...` of all columns, or of the key's.
+    pub(super) fn select(&self, keys_only: bool) -> String {
+        let columns = if keys_only { self.table().key() } else { &self.table().columns };
+        format!("SELECT {} FROM {}", names(columns), quote(&self.placement.rows))
     }
 
-    pub(super) fn order(&self, index: Option<usize>, reverse: bool) -> &str {
-        &self.order[index.map_or(0, |index| index + 1)][usize::from(reverse)]
+    pub(super) fn sql(&self, purpose: Purpose) -> String {
+        let (table, name) = (self.table(), quote(&self.placement.rows));
+        match purpose {
+            Purpose::Get { keys_only } => {
+                format!("{} WHERE {}", self.select(keys_only), all_equal(table.key()))
+            }
+            Purpose::Find(index) => {
+                format!("{} WHERE {}", self.select(false), all_equal(table.ordered(Some(index))))
+            }
+            Purpose::Scan { index, condition, reverse, keys_only } => {
+                [self.select(keys_only), condition.sql(table, index), order_by(table, index, reverse)]
+                    .concat()
+            }
+            Purpose::Put { replace } => self.insert("INSERT", 1, replace),
+            // To undo a statement of several rows, SQLite would copy each page that it changes.
+            Purpose::PutGroup { replace } => self.insert("INSERT OR FAIL", GROUP, replace),
+            Purpose::Delete => format!("DELETE FROM {name} WHERE {}", all_equal(table.key())),
+            Purpose::DeleteRange(condition) => format!("DELETE FROM {name}{}", condition.sql(table, None)),
+        }
     }
 
-    pub(super) fn get(&self, keys_only: bool) -> &str {
-        &self.get[usize::from(keys_only)]
+    fn insert(&self, verb: &str, rows: usize, replace: bool) -> String {
+        let (table, name) = (self.table(), quote(&self.placement.rows));
+        let values = vec![format!("({})", placeholders(table.columns.len())); rows].join(", ");
+        let insert = format!("{verb} INTO {name} ({}) VALUES {values}", names(&table.columns));
+        if !replace {
+            return insert;
+        }
+        // `OR REPLACE` would delete any other row that has one of this row's unique values.
+        let updated = if table.values().is_empty() { &table.key()[..1] } else { table.values() };
+        let set = join(updated, ", ", |column| format!("{0} = excluded.{0}", quote(&column.name)));
+        format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key()))
     }
 
     #[inline]
@@ -91,15 +132,23 @@ impl Statements {
         Cell::show_all(&sql::cells(row, 0..self.table().key_len))
     }
 
-    /// Binds a row's cells, or with no `value` its key's.
+    #[inline]
+    pub(super) fn bind_key(&self, statement: &mut Statement<'_>, key: &[u8]) -> Result<()> {
+        self.bind_row(statement, 0, key, None)
+    }
+
+    /// Binds the cells of the statement's row with this number, or with no `value` its key's.
     #[inline]
     pub(super) fn bind_row(
         &self,
         statement: &mut Statement<'_>,
+        number: usize,
         key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<()> {
-        self.bind_each(statement, |take| self.table().each_cell(key, value, |_, cell| take(cell)))
+        let mut binder = Binder { statement, at: number * self.table().columns.len(), bound: Ok(()) };
+        let encoded = self.table().each_cell(key, value, |_, cell| binder.bind(cell));
+        encoded.map_err(|error| self.table().unstorable(error)).and(binder.bound)
     }
 
     pub(super) fn bind_index_value(
@@ -108,34 +157,12 @@ impl Statements {
         index: usize,
         value: &[u8],
     ) -> Result<()> {
-        self.bind_each(statement, |take| self.table().each_prefix_cell(Some(index), value, usize::MAX, take))
+        let mut binder = Binder { statement, at: 0, bound: Ok(()) };
+        let encoded = self.table().each_prefix_cell(Some(index), value, usize::MAX, |cell| binder.bind(cell));
+        encoded.map_err(|error| self.table().unstorable(error)).and(binder.bound)
     }
 
-    #[inline]
-    fn bind_each(
-        &self,
-        statement: &mut Statement<'_>,
-        each: impl FnOnce(&mut dyn FnMut(CellRef<'_>)) -> CodecResult,
-    ) -> Result<()> {
-        let (mut at, mut bound) = (0, Ok(()));
-        let encoded = each(&mut |cell| {
-            if let Err(error) = sql::bind(statement, at, cell) {
-                bound = Err(error);
-            }
-            at += 1;
-        });
-        encoded.map_err(|error| self.table().unstorable(error)).and(bound)
-    }
-
-    pub(super) fn put_sql(&self, replace: bool) -> &str {
-        if replace { &self.upsert } else { &self.insert }
-    }
-
-    pub(super) fn delete_sql(&self) -> &str {
-        &self.delete
-    }
-
-    /// Runs the statement of [`Statements::put_sql`].
+    /// Runs the statement of [`Purpose::Put`].
     #[inline]
     pub(super) fn put(
         &self,
@@ -145,15 +172,10 @@ impl Statements {
         value: &[u8],
         replace: bool,
     ) -> Result<()> {
-        self.bind_row(statement, key, Some(value))?;
+        self.bind_row(statement, 0, key, Some(value))?;
         match statement.raw_execute() {
             Ok(_) => Ok(()),
-            Err(error)
-                if matches!(
-                    error.sqlite_error_code(),
-                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
-                ) =>
-            {
+            Err(error) if is_refusal(&error) => {
                 let ours = self.conflict(connection, key, value, replace)?;
                 Err(ours.unwrap_or_else(|| self.table().unstorable(error)))
             }
@@ -175,8 +197,8 @@ impl Statements {
         let owner = |statement: &mut Statement<'_>| {
             Ok(statement.raw_query().next().or_fail()?.map(|row| self.show_key(row)))
         };
-        let mut by_key = connection.prepare_cached(self.get(true)).or_fail()?;
-        self.bind_row(&mut by_key, key, None)?;
+        let mut by_key = connection.prepare_cached(&self.sql(Purpose::Get { keys_only: true })).or_fail()?;
+        self.bind_key(&mut by_key, key)?;
         let own: Option<String> = owner(&mut by_key)?;
         if own.is_some() && !replace {
             return Ok(Some(table.key_exists(key)));
@@ -184,7 +206,7 @@ impl Statements {
         let values =
             table.index_values(key, value).map_err(|error| table.corrupt(table.show(None, key), error))?;
         for (index, value) in values.iter().enumerate().filter(|(_, value)| value.exclusive) {
-            let mut by_value = connection.prepare_cached(&self.find[index]).or_fail()?;
+            let mut by_value = connection.prepare_cached(&self.sql(Purpose::Find(index))).or_fail()?;
             self.bind_index_value(&mut by_value, index, &value.bytes)?;
             if owner(&mut by_value)?.is_some_and(|other| Some(other) != own) {
                 return Ok(Some(table.unique_violation(index, &value.bytes)));

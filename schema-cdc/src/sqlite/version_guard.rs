@@ -3,9 +3,10 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use rusqlite::{Connection, Statement, StatementStatus};
+use rusqlite::{Statement, StatementStatus};
 use schema_core::{Error, Result};
 
+use super::link::{Fixed, Link, Wanted};
 use super::statements::Statements;
 use crate::sql::{self, OrFail};
 
@@ -15,15 +16,20 @@ pub(super) struct VersionGuard {
     refusal: OnceLock<Error>,
 }
 
+fn schema_version(connection: &Link) -> Result<i64> {
+    connection
+        .with(Wanted::Fixed(Fixed::SchemaVersion), |pragma| pragma.query_row([], |row| row.get(0)).or_fail())
+}
+
 impl VersionGuard {
-    pub(super) fn new() -> Self {
-        Self { checked: AtomicI64::new(i64::MIN), refusal: OnceLock::new() }
+    /// Call it before the stored tables are compared with ours.
+    pub(super) fn new(connection: &Link) -> Result<Self> {
+        Ok(Self { checked: schema_version(connection)?.into(), refusal: OnceLock::new() })
     }
 
     /// Fails if a table is stored at a later version than ours. It reads the file.
-    pub(super) fn check(&self, connection: &Connection, tables: &[Statements]) -> Result<()> {
-        let mut pragma = connection.prepare_cached("PRAGMA schema_version").or_fail()?;
-        let schema: i64 = pragma.query_row([], |row| row.get(0)).or_fail()?;
+    pub(super) fn check(&self, connection: &Link, tables: &[Statements]) -> Result<()> {
+        let schema = schema_version(connection)?;
         if schema == self.checked.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -42,21 +48,20 @@ impl VersionGuard {
         Ok(())
     }
 
-    /// The same after a lone read, which a look at the file would double. A changed schema makes SQLite
-    /// compile the statement again, so only a read that was compiled or that failed needs the look.
+    /// The same after a lone read that succeeded, which a look at the file would double. A changed schema makes
+    /// SQLite compile the statement again, so only a read that was compiled needs the look.
     #[inline]
     pub(super) fn check_after(
         &self,
         statement: &Statement<'_>,
-        has_failed: bool,
-        connection: &Connection,
+        connection: &Link,
         tables: &[Statements],
     ) -> Result<()> {
         let was_compiled = statement.reset_status(StatementStatus::RePrepare) > 0
             || statement.get_status(StatementStatus::Run) == 1;
         match self.refusal.get() {
             Some(refusal) => Err(refusal.clone()),
-            None if was_compiled || has_failed => self.check(connection, tables),
+            None if was_compiled => self.check(connection, tables),
             None => Ok(()),
         }
     }

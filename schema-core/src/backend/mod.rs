@@ -91,9 +91,9 @@ pub trait Source {
 /// A scan in progress.
 pub trait Rows {
     /// Goes to the first row of `query`, whose span is not empty.
-    fn start(&mut self, query: &Query, keys_only: bool) -> Result<()>;
+    fn start(&mut self, query: &Query) -> Result<()>;
 
-    /// Visits the next row. After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
+    /// Visits the next row, with the same kind of visitor since the start. After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>>;
 }
 

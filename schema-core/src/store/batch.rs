@@ -1,8 +1,8 @@
 //! Typed writes turned into a backend's [`Op`]s, one at a time or gathered in a batch.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 
+use super::buffer::Buffer;
 use super::reader::encode_key;
 use crate::backend::{Op, Span};
 use crate::codec::KeyBuf;
@@ -15,7 +15,7 @@ use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, row};
 #[must_use = "a batch does nothing until it is written"]
 pub struct Batch<C> {
     entries: Vec<Entry>,
-    bytes: Vec<u8>,
+    bytes: Buffer,
     catalog: PhantomData<fn() -> C>,
 }
 
@@ -29,7 +29,7 @@ enum Entry {
 impl<C: Catalog> Batch<C> {
     /// An empty batch.
     pub fn new() -> Self {
-        Self { entries: Vec::new(), bytes: Vec::new(), catalog: PhantomData }
+        Self { entries: Vec::new(), bytes: Buffer::take(), catalog: PhantomData }
     }
 
     /// The number of writes.
@@ -115,23 +115,15 @@ fn encode_row<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> Result<
     row::encode(row, key, value).map_err(|error| Error::unstorable(R::Table::DESCRIPTOR.name, error))
 }
 
-/// Hands one put to `apply`, encoded in a buffer that the thread reuses.
+/// Hands one put to `apply`.
 pub(super) fn with_put<C: Contains<R::Table>, R: Row>(
     row: &R,
     replace: bool,
     apply: impl FnOnce(Op<'_>) -> Result<()>,
 ) -> Result<()> {
-    const KEPT_BYTES: usize = 1 << 20;
-    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-
-    // A put from another thread-local's destructor may find the buffer gone.
-    let (mut key, mut value) = (KeyBuf::new(), BUFFER.try_with(Cell::take).unwrap_or_default());
+    let (mut key, mut value) = (KeyBuf::new(), Buffer::take());
     encode_row(row, &mut key, &mut value)?;
-    let result = apply(Op::Put { table: C::INDEX, key: &key, value: &value, replace });
-    value.clear();
-    value.shrink_to(KEPT_BYTES);
-    let _ = BUFFER.try_with(|buffer| buffer.set(value));
-    result
+    apply(Op::Put { table: C::INDEX, key: &key, value: &value, replace })
 }
 
 pub(super) fn with_delete<C: Contains<T>, T: Schema>(
@@ -146,5 +138,5 @@ pub(super) fn with_delete<C: Contains<T>, T: Schema>(
 /// The span of a range, unless no key can be in it.
 pub(super) fn span_to_delete<'k, T: Schema>(range: impl KeyRange<'k, T::Key>) -> Result<Option<Span>> {
     let span = range.span(T::DESCRIPTOR.raw).map_err(|error| Error::unstorable(T::DESCRIPTOR.name, error))?;
-    Ok(span.byte_range().is_some().then_some(span))
+    Ok((!span.is_empty()).then_some(span))
 }

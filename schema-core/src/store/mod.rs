@@ -1,6 +1,7 @@
 //! The typed calls, written once over [`Engine`].
 
 mod batch;
+mod buffer;
 mod changes;
 mod database;
 mod reader;

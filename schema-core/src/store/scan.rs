@@ -23,7 +23,7 @@ pub struct Scan<'a, S: Source + 'a, T, K> {
 enum State {
     Ready,
     Reading,
-    Failed(Error),
+    Failed(Box<Error>),
     Done,
 }
 
@@ -31,7 +31,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     pub(super) fn new(source: &'a S, table: usize, index: Option<usize>) -> Self {
         let (rows, state) = match source.rows() {
             Ok(rows) => (Some(rows), State::Ready),
-            Err(error) => (None, State::Failed(error)),
+            Err(error) => (None, State::Failed(error.into())),
         };
         Self {
             rows,
@@ -93,7 +93,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     fn narrow(mut self, span: CodecResult<Span>) -> Self {
         match span {
             Ok(span) => self.query.span.narrow(span),
-            Err(error) => self.state = State::Failed(Error::unstorable(T::DESCRIPTOR.name, error)),
+            Err(error) => self.state = State::Failed(Error::unstorable(T::DESCRIPTOR.name, error).into()),
         }
         self.restart()
     }
@@ -108,7 +108,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     #[inline]
     fn visit_next<V: Visit>(&mut self, visit: &mut V) -> Option<Result<V::Output>> {
         if !matches!(self.state, State::Reading)
-            && let Err(error) = self.start(V::KEYS_ONLY)
+            && let Err(error) = self.start()
         {
             self.finish();
             return Some(Err(error));
@@ -120,11 +120,11 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
         next
     }
 
-    fn start(&mut self, keys_only: bool) -> Result<()> {
+    fn start(&mut self) -> Result<()> {
         match (std::mem::replace(&mut self.state, State::Reading), &mut self.rows) {
-            (State::Failed(error), _) => return Err(error),
-            (State::Ready, Some(rows)) if self.query.span.byte_range().is_some() => {
-                rows.start(&self.query, keys_only)?;
+            (State::Failed(error), _) => return Err(*error),
+            (State::Ready, Some(rows)) if !self.query.span.is_empty() => {
+                rows.start(&self.query)?;
             }
             _ => self.finish(),
         }
@@ -140,7 +140,11 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
 impl<S: Source, T: Schema, K: Key> Iterator for Scan<'_, S, T, K> {
     type Item = Result<T>;
 
-    #[inline]
+    #[allow(
+        clippy::inline_always,
+        reason = "returning the row copies it, which shows in a scan of small ones"
+    )]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut row = Kept(Owned::new(), None);
         match self.visit_next(&mut row)? {

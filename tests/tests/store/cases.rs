@@ -16,6 +16,7 @@ on_both!(
     an_index_has_one_entry_for_each_row,
     a_postcard_value_that_would_not_read_back_is_refused,
     keywords_work_as_names,
+    like_reads_of_one_snapshot_do_not_disturb_each_other,
 );
 
 fn signed_keys_sort_as_numbers<E: Backend>() -> Outcome {
@@ -224,5 +225,27 @@ fn keywords_work_as_names<E: Backend>() -> Outcome {
     assert_eq!(all(db.index(Group::BY_TYPE))?, [row("a", 1), row("b", 7)]);
     assert_eq!(db.find(Group::BY_ROWID, 7)?, Some(row("b", 7)));
     assert_eq!(drain_typed(&mut cursor)?.pop().and_then(|change| change.after), Some(row("a", 1)));
+    Ok(())
+}
+
+fn like_reads_of_one_snapshot_do_not_disturb_each_other<E: Backend>() -> Outcome {
+    let scratch = Scratch::new();
+    let db = scratch.open::<E, Bank>()?;
+    found(&db)?;
+    let snapshot = db.snapshot()?;
+    let from = |id| snapshot.scan::<Account>().range(id..).map(|row| row.unwrap().id);
+    assert_eq!(from(2).zip(from(7)).collect::<Vec<_>>(), [(2, 7), (3, 8), (4, 9)]);
+    let mut counts = Vec::new();
+    snapshot.scan::<Account>().range(7..).for_each_view(|row| counts.push(from(row.id).count()))?;
+    assert_eq!(counts, [3, 2, 1]);
+    let both = snapshot.view::<Account, _>(1, |one| {
+        snapshot.view::<Account, _>(2, |two| format!("{}, {}", one.owner, two.owner)).unwrap()
+    })?;
+    assert_eq!(both.flatten().as_deref(), Some("owner 1, owner 2"));
+
+    let panics =
+        || snapshot.scan::<Account>().range(2..).for_each_view(|_| std::panic::resume_unwind(Box::new(())));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(panics)).is_err());
+    assert_eq!(from(8).collect::<Vec<_>>(), [8, 9]);
     Ok(())
 }

@@ -19,6 +19,7 @@ macro_rules! on_both {
 mod allocations;
 mod bad_input;
 mod bank;
+mod batches;
 mod cases;
 mod changes;
 mod concurrency;
