@@ -13,7 +13,8 @@ use crate::worker::Worker;
 /// The medians of one contestant's runs.
 #[derive(Clone, Copy)]
 pub struct Median {
-    /// For each unit of work.
+    /// For each unit of work. After the first contestant it is the first's, times the median of the two's ratio in
+    /// each round: the machine's speed drifts, and within a round both meet the same.
     pub seconds: f64,
     pub peak_bytes: Option<f64>,
 }
@@ -36,8 +37,10 @@ pub fn interleave(
     let checksums = |runs: &Vec<Outcome>| runs.iter().map(|run| run.checksum).collect::<Vec<_>>();
     ensure!(outcomes.iter().all(|runs| checksums(runs) == checksums(&outcomes[0])), "the results differ");
     let seconds = |run: &Outcome| if config.cpu { run.cpu } else { run.wall } / run.units as f64;
+    let first = median(outcomes[0].iter().map(seconds)).unwrap_or_default();
+    let ratio = |(run, first)| seconds(run) / seconds(first);
     let medians = outcomes.iter().map(|runs| Median {
-        seconds: median(runs.iter().map(seconds)).unwrap_or_default(),
+        seconds: first * median(runs.iter().zip(&outcomes[0]).map(ratio)).unwrap_or(1.0),
         peak_bytes: median(runs.iter().filter_map(|run| Some(run.peak_bytes? as f64))),
     });
     Ok(medians.collect())
@@ -108,7 +111,6 @@ impl Contest<'_> {
             reports.push(Table::new(self.ours, label, target));
         }
         for &data in &self.tables {
-            let rounds = usual_rounds(config, data);
             let wanted = |(name, ..): &&Timed| config.wants(&format!("{name} | {}", describe(data)));
             let calls: Vec<_> = self.calls.iter().filter(wanted).collect();
             if calls.is_empty() {
@@ -121,7 +123,7 @@ impl Contest<'_> {
                 let job = |count, round| Job { call, count, seed: number << 12 | round };
                 all_at_once(&mut workers, |_| Ok(job(warm_up(call, count, data), 0)))?;
                 let run = |at: usize, round| workers[at].ask(&job(count, round + 1));
-                let medians = interleave(config, commands.len(), rounds, run)
+                let medians = interleave(config, commands.len(), usual_rounds(config, call, data), run)
                     .map_err(|error| error.context(format!("{name}, {}", describe(data))))?;
                 for (report, theirs) in reports.iter_mut().zip(&medians[1..]) {
                     let (ours, theirs) = (medians[0].seconds, theirs.seconds);
@@ -162,9 +164,10 @@ fn warm_up(call: Call, count: u64, data: Data) -> u64 {
 }
 
 /// Fewer on the largest tables, where reopening and writing take longest.
-fn usual_rounds(config: &Config, data: Data) -> u64 {
+fn usual_rounds(config: &Config, call: Call, data: Data) -> u64 {
     match data.rows * data.row_bytes {
         _ if config.quick => 3,
+        _ if call.is_warm_read() => 21,
         40_000_000.. => 5,
         _ => 11,
     }

@@ -32,6 +32,7 @@ pub const ALL: &[Row] = &[
     row("sqlite", stores::sqlite, "Every call of the SQLite store, beside hand-written rusqlite"),
     row("sqlite-u64", stores::sqlite_u64, "The SQLite store with `u64` keys, which cannot be rowids"),
     row("indexes", stores::indexes, "The RocksDB store's indexes, per row, beside native_db"),
+    row("noise", stores::noise, "Each hand-written baseline beside a second process of itself"),
     row("capture", capture::batched, "A captured write, per row, 1,000 rows a transaction"),
     row("capture-single", capture::single, "A captured write, one row a transaction"),
     row("changes", capture::changes, "Writing a `cdc` table and reading its typed changes, per row"),

@@ -111,6 +111,16 @@ pub fn indexes(config: &Config) -> Result<Vec<Table>> {
     contest.against(config, [baseline])
 }
 
+/// How far apart two runs of the same code come out, and so how many lines miss by chance.
+pub fn noise(config: &Config) -> Result<Vec<Table>> {
+    let mut tables = Vec::new();
+    for (ours, target) in [("by-hand-rocks", 1.05), ("by-hand-sqlite", 1.1)] {
+        let contest = Contest { ours, tables: small_tables(config), is_synced: true, calls: MAIN };
+        tables.extend(contest.against(config, [Baseline::named("itself", ours, Target::AtMost(target))?])?);
+    }
+    Ok(tables)
+}
+
 fn rusqlite(name: &str) -> Result<Baseline> {
     Baseline::named("hand-written rusqlite", name, Target::AtMost(1.1))
 }

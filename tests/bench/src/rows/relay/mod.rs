@@ -6,6 +6,7 @@
 pub mod commands;
 pub mod consumer;
 mod copies;
+mod edge;
 pub mod latency;
 mod process;
 mod queue;

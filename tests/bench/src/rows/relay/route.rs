@@ -78,7 +78,7 @@ impl<'w> Route<'w> {
     pub fn agent(&self, is_once: bool) -> Result<Command> {
         let (folder, to) = (self.folder.path(), self.url());
         match self.source.kind {
-            Kind::Rocks => Role::StoreAgent { to }.command(folder),
+            Kind::Rocks => self.store_relay("agent"),
             Kind::Recipe => {
                 let interval = (!is_once).then_some(POLL_INTERVAL);
                 Role::RecipeAgent { queue: self.queue.clone(), interval }.command(folder)
@@ -94,9 +94,15 @@ impl<'w> Route<'w> {
     pub fn verifier(&self) -> Result<Command> {
         let (folder, against) = (self.folder.path(), self.url());
         match self.source.kind {
-            Kind::Rocks => Role::StoreVerifier { against }.command(folder),
+            Kind::Rocks => self.store_relay("verify"),
             _ => cdc(folder, &format!("verify {} --node {NODE} --against {against}", source::NAME)),
         }
+    }
+
+    fn store_relay(&self, what: &str) -> Result<Command> {
+        let mut command = Command::new(crate::program("store-relay")?);
+        command.current_dir(self.folder.path()).args([what, source::NAME, NODE, &self.url()]);
+        Ok(command)
     }
 
     /// Starts the consumer, if the way has one.

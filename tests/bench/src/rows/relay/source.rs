@@ -6,30 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::Connection;
 use schema_cdc::capture::{self, Selection};
-use schema_core::Options;
 use schema_core::prelude::*;
-use schema_rocks::{RocksStore, Tuning};
+use schema_rocks::RocksStore;
 use schema_workload::{Data, Fields, Generator};
-use serde::Deserialize;
 
 use super::copies::{self, Content};
+pub use super::edge::Item;
+use super::edge::{Edge, open_store};
 use crate::subjects::outboxes::{Json, Outbox};
 
 pub const NAME: &str = "source";
 const WRITES_PER_COMMIT: usize = 1000;
-
-#[derive(Schema, Deserialize, Hash)]
-#[schema(name = "item", cdc)]
-pub struct Item {
-    #[schema(key)]
-    pub id: i64,
-    pub name: String,
-    pub team: u32,
-    pub score: i64,
-    pub body: String,
-}
-
-catalog!(pub Edge { Item });
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -67,11 +54,6 @@ pub fn mixed(count: u64) -> impl Iterator<Item = Write> {
     let changes = scattered
         .map(|(turn, at)| if turn % 5 == 4 { Write::Delete { at } } else { Write::Put { at, edition: 1 } });
     inserts(0..rows).chain(changes).chain(inserts(rows..rows + 1))
-}
-
-/// The targets leave the block cache out of the memory counted, and a log is read only once.
-pub fn open_store(path: &Path) -> Result<RocksStore<Edge>> {
-    Ok(RocksStore::open_with(path, &Options::default().tuning(Tuning::default().cache_bytes(1 << 20)))?)
 }
 
 impl Source {
