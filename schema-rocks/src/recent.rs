@@ -137,8 +137,13 @@ impl RecentAsOf<'_> {
         let family = &self.recent.families[family.place()];
         let (hash, slot) = self.recent.slot(family, key);
         if slot.kept.load(Ordering::Relaxed) & bit(hash) == 0 {
-            return None;
+            None
+        } else {
+            self.search(family, key, hash, slot)
         }
+    }
+
+    fn search(self, family: &FamilyState, key: &[u8], hash: u64, slot: &Slot) -> Option<CachedRow> {
         self.recent.rows.0.get(&hash).filter(|row| {
             row.owner == family.id
                 && row.key_and_value[..row.key_len] == *key

@@ -95,13 +95,8 @@ impl Engine for Sqlite {
     }
 
     fn write<'o>(&self, mut ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
-        let mut session = self.begin()?;
-        if !session.apply_in_groups(ops.clone())? {
-            // Written one at a time, the row that is refused gets its own error.
-            drop(session);
-            session = self.begin()?;
-            ops.try_for_each(|op| session.apply_one(op))?;
-        }
+        let session = self.begin()?;
+        ops.try_for_each(|op| session.apply_one(op))?;
         session.commit()
     }
 

@@ -7,9 +7,6 @@ use schema_core::{Cell, CellRef, Error, Member, Result, Table};
 use super::segments::{Condition, order_by};
 use crate::sql::{self, OrFail, join, placeholders, quote};
 
-/// The rows that one statement puts at once, which spares each the start and the end of a statement.
-pub(super) const GROUP: usize = 16;
-
 pub(super) struct Statements {
     pub placement: Placement,
     pub has_user_codec: bool,
@@ -33,21 +30,12 @@ pub(super) enum Purpose {
     Put {
         replace: bool,
     },
-    /// Puts [`GROUP`] rows, and on an error leaves some of them.
-    PutGroup {
-        replace: bool,
-    },
     Delete,
     DeleteRange(Condition),
 }
 
 pub(super) fn names<'m>(columns: impl IntoIterator<Item = &'m Member>) -> String {
     join(columns, ", ", |column| quote(&column.name))
-}
-
-/// Whether a row broke a constraint.
-pub(super) fn is_refusal(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch))
 }
 
 fn all_equal<'m>(columns: impl IntoIterator<Item = &'m Member>) -> String {
@@ -101,25 +89,20 @@ impl Statements {
                 [self.select(keys_only), condition.sql(table, index), order_by(table, index, reverse)]
                     .concat()
             }
-            Purpose::Put { replace } => self.insert("INSERT", 1, replace),
-            // To undo a statement of several rows, SQLite would copy each page that it changes.
-            Purpose::PutGroup { replace } => self.insert("INSERT OR FAIL", GROUP, replace),
+            Purpose::Put { replace: false } => {
+                let values = placeholders(table.columns.len());
+                format!("INSERT INTO {name} ({}) VALUES ({values})", names(&table.columns))
+            }
+            // `OR REPLACE` would delete any other row that has one of this row's unique values.
+            Purpose::Put { replace: true } => {
+                let updated = if table.values().is_empty() { &table.key()[..1] } else { table.values() };
+                let set = join(updated, ", ", |column| format!("{0} = excluded.{0}", quote(&column.name)));
+                let insert = self.sql(Purpose::Put { replace: false });
+                format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key()))
+            }
             Purpose::Delete => format!("DELETE FROM {name} WHERE {}", all_equal(table.key())),
             Purpose::DeleteRange(condition) => format!("DELETE FROM {name}{}", condition.sql(table, None)),
         }
-    }
-
-    fn insert(&self, verb: &str, rows: usize, replace: bool) -> String {
-        let (table, name) = (self.table(), quote(&self.placement.rows));
-        let values = vec![format!("({})", placeholders(table.columns.len())); rows].join(", ");
-        let insert = format!("{verb} INTO {name} ({}) VALUES {values}", names(&table.columns));
-        if !replace {
-            return insert;
-        }
-        // `OR REPLACE` would delete any other row that has one of this row's unique values.
-        let updated = if table.values().is_empty() { &table.key()[..1] } else { table.values() };
-        let set = join(updated, ", ", |column| format!("{0} = excluded.{0}", quote(&column.name)));
-        format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key()))
     }
 
     #[inline]
@@ -134,19 +117,13 @@ impl Statements {
 
     #[inline]
     pub(super) fn bind_key(&self, statement: &mut Statement<'_>, key: &[u8]) -> Result<()> {
-        self.bind_row(statement, 0, key, None)
+        self.bind_row(statement, key, None)
     }
 
-    /// Binds the cells of the statement's row with this number, or with no `value` its key's.
+    /// Binds a row's cells, or with no `value` its key's.
     #[inline]
-    pub(super) fn bind_row(
-        &self,
-        statement: &mut Statement<'_>,
-        number: usize,
-        key: &[u8],
-        value: Option<&[u8]>,
-    ) -> Result<()> {
-        let mut binder = Binder { statement, at: number * self.table().columns.len(), bound: Ok(()) };
+    fn bind_row(&self, statement: &mut Statement<'_>, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let mut binder = Binder { statement, at: 0, bound: Ok(()) };
         let encoded = self.table().each_cell(key, value, |_, cell| binder.bind(cell));
         encoded.map_err(|error| self.table().unstorable(error)).and(binder.bound)
     }
@@ -172,10 +149,15 @@ impl Statements {
         value: &[u8],
         replace: bool,
     ) -> Result<()> {
-        self.bind_row(statement, 0, key, Some(value))?;
+        self.bind_row(statement, key, Some(value))?;
         match statement.raw_execute() {
             Ok(_) => Ok(()),
-            Err(error) if is_refusal(&error) => {
+            Err(error)
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
+                ) =>
+            {
                 let ours = self.conflict(connection, key, value, replace)?;
                 Err(ours.unwrap_or_else(|| self.table().unstorable(error)))
             }

@@ -2,67 +2,19 @@
 
 use schema_core::backend::{Op, Writes};
 use schema_core::{Error, Result};
-use smallvec::SmallVec;
 
 use super::link::Fixed;
 use super::segments::{self, Segment};
 use super::session::Session;
-use super::statements::{GROUP, Purpose, is_refusal};
+use super::statements::Purpose;
 use crate::sql::{self, OrFail, Queries};
 
-/// Larger rows gain nothing from a group.
-const SMALL_BYTES: usize = 2048;
-/// The parameters that a statement may have in any SQLite.
-const MOST_PARAMETERS: usize = 999;
 /// A statement keeps SQLite's copy of its last row, unless that is larger.
 const KEPT_BYTES: usize = 128 << 10;
 
 impl Session<'_> {
-    /// Applies writes in order, like ones in groups. Returns `false` if a group was refused, which does not say for
-    /// which row. After that or an error, some writes may be left.
-    pub(super) fn apply_in_groups<'o>(&self, ops: impl Iterator<Item = Op<'o>>) -> Result<bool> {
-        let (mut waiting, mut kind) = (SmallVec::<[Op<'o>; GROUP]>::new(), None);
-        for op in ops {
-            let next_kind = self.group_of(op);
-            if next_kind != kind {
-                waiting.drain(..).try_for_each(|op| self.apply_one(op))?;
-                kind = next_kind;
-            }
-            let Some((table, replace)) = kind else {
-                self.apply_one(op)?;
-                continue;
-            };
-            waiting.push(op);
-            if waiting.len() == GROUP && !self.put_group(table, replace, waiting.drain(..))? {
-                return Ok(false);
-            }
-        }
-        waiting.into_iter().try_for_each(|op| self.apply_one(op)).map(|()| true)
-    }
-
-    /// What a write must share with the others of its group, if it can be in one.
-    fn group_of(&self, op: Op<'_>) -> Option<(usize, bool)> {
-        let Op::Put { table: at, key, value, replace } = op else { return None };
-        let table = self.engine.tables[at].table();
-        let fits = table.columns.len() * GROUP <= MOST_PARAMETERS && key.len() + value.len() <= SMALL_BYTES;
-        // On a table with triggers, SQLite would first copy a group's rows aside.
-        (fits && !table.cdc).then_some((at, replace))
-    }
-
-    fn put_group<'o>(&self, table: usize, replace: bool, puts: impl Iterator<Item = Op<'o>>) -> Result<bool> {
-        self.connection().with(self.engine.statement(table, Purpose::PutGroup { replace }), |statement| {
-            for (number, op) in puts.enumerate() {
-                let Op::Put { key, value, .. } = op else { unreachable!("only puts are grouped") };
-                self.engine.tables[table].bind_row(statement, number, key, Some(value))?;
-            }
-            match statement.raw_execute() {
-                Err(error) if is_refusal(&error) => Ok(false),
-                other => other.or_fail().map(|_| true),
-            }
-        })
-    }
-
     /// After an error, some rows of a range may be gone.
+    #[inline]
     pub(super) fn apply_one(&self, op: Op<'_>) -> Result<()> {
         let (link, engine) = (self.connection(), self.engine);
         match op {

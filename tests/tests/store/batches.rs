@@ -1,6 +1,5 @@
-//! Long batches, which a backend may sort or write in groups, do what their writes would do one by one.
+//! Long batches, which a backend may sort, do what their writes would do one by one.
 
-use schema_cdc::Sqlite;
 use schema_core::prelude::*;
 use schema_core::{Database, Result};
 
@@ -33,7 +32,7 @@ macro_rules! write_many {
             let kind = rng.u8(..4);
             (0..rng.u8(..70)).try_for_each(|_| {
                 let name = [vec![7; rng.usize(4..9)], vec![rng.u8(..3)]].concat();
-                let body = vec![rng.u8(..); if rng.u8(..40) == 0 { 3000 } else { 3 }];
+                let body = vec![rng.u8(..); 3];
                 let ticket = Ticket {
                     id: rng.i64(..).rem_euclid([1, 1, 50, 9000][kind as usize]),
                     seat: rng.u16(..9000),
@@ -64,21 +63,5 @@ fn a_long_batch_equals_its_writes_one_by_one<E: Backend>() -> Outcome {
         refused += u32::from(result.is_err());
     }
     assert!((10..70).contains(&refused), "{refused} batches were refused");
-    Ok(())
-}
-
-#[test]
-fn a_trigger_keeps_its_own_conflict_rule_under_a_long_batch() -> Outcome {
-    let scratch = Scratch::new();
-    let (db, other) = (scratch.open::<Sqlite, Hall>()?, rusqlite::Connection::open(&scratch.path)?);
-    other.execute_batch(
-        "CREATE TABLE latest (slot PRIMARY KEY, id);
-         CREATE TRIGGER notes AFTER INSERT ON ticket BEGIN INSERT OR REPLACE INTO latest VALUES (1, new.id); END",
-    )?;
-    let mut batch = db.batch();
-    (0..100).try_for_each(|seat| batch.insert(&Ticket { id: seat.into(), seat }))?;
-    db.write(batch)?;
-    assert_eq!(db.scan::<Ticket>().count(), 100);
-    assert_eq!(other.query_row("SELECT id FROM latest", [], |row| row.get::<_, i64>(0))?, 99);
     Ok(())
 }
