@@ -137,7 +137,7 @@ pub struct Running {
     /// Deliver what there is and exit; fails if anything is left undelivered
     #[arg(long)]
     pub once: bool,
-    /// With --once, how long to retry a failure
+    /// With --once, how long to retry a failure, or to wait for a consumer to answer an audit
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = time)]
     pub timeout: Duration,
     /// Lift every change to the newest schema version in this folder
@@ -169,8 +169,8 @@ pub struct Agent {
     /// How often an idle node says that it is alive
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = interval)]
     pub heartbeat: Duration,
-    /// How often to compare the tables with the sink and repair them; 0 for never. After --once, run `verify`
-    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = time, conflicts_with = "once")]
+    /// How often to compare the tables with the sink and repair them; 0 for never. --once does it when it is due
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = time)]
     pub audit: Duration,
 }
 

@@ -110,7 +110,9 @@ fn deliver(args: &Verify, against: &Endpoint, log: &mut Capture) -> Outcome {
     if destination.claim(&args.node).is_err() {
         return Ok(());
     }
-    Agent::new(Capture::open(&args.db)?, &args.node, &cursor, destination)?.run(&Control::once(args.timeout))
+    Agent::new(Capture::open(&args.db)?, &args.node, &cursor, destination)?
+        .audit(None)
+        .run(&Control::once(args.timeout))
 }
 
 fn describe(finding: &Finding) -> String {

@@ -7,7 +7,7 @@ use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, PAGE_BYTES, now_m
 use super::audit::SelfAudit;
 use super::control::{Run, TICK};
 use super::frame::check_node;
-use super::{Control, Destination, Floor, Frame, Mark, Progress, Question};
+use super::{Control, Destination, Floor, Frame, Mark, Progress, Question, Schedule};
 use crate::{Failure, Outcome};
 
 /// The most changes in one delivery.
@@ -49,7 +49,7 @@ impl<L: Log> Agent<L> {
             max_log: None,
             heartbeat: Duration::from_secs(30),
             audit: SelfAudit::every(Some(Duration::from_hours(24))),
-            mark: Mark { epoch: 0, sent: Anchor::default(), resume: nowhere },
+            mark: Mark { epoch: 0, sent: Anchor::default(), resume: nowhere, audit: Schedule::default() },
             is_recorded: true,
             highest_epoch: 0,
             last_frame: None,
@@ -77,6 +77,7 @@ impl<L: Log> Agent<L> {
     }
 
     /// Sets how often the tables are compared with the sink, and sent again if they differ; by default daily.
+    /// The destination remembers when that was last done, so an agent that runs once does it too.
     #[must_use]
     pub fn audit(self, interval: Option<Duration>) -> Self {
         Self { audit: SelfAudit::every(interval), ..self }
@@ -85,6 +86,7 @@ impl<L: Log> Agent<L> {
     /// Runs as `control` says. With [`Control::once`], it fails if anything is left undelivered.
     pub fn run(&mut self, control: &Control) -> Outcome {
         let mut run = Run::new(control);
+        self.audit.begin_run(control.patience);
         while !control.is_stopped() {
             match self.session(&mut run) {
                 Ok(true) => return self.check_nothing_set_aside(),
@@ -99,30 +101,31 @@ impl<L: Log> Agent<L> {
         }
     }
 
-    /// Returns whether it ended because there was nothing left.
+    /// Returns whether it was to run once, and delivered what there was.
     fn session(&mut self, run: &mut Run<'_>) -> Outcome<bool> {
-        self.connect(!run.control.is_once())?;
+        let (is_once, mut is_delivered) = (run.control.is_once(), false);
+        self.connect(!is_once)?;
         // Under a steady stream of writes, `once` would otherwise never end.
-        let goal = self.feed.log().head()?.position;
+        let mut goal = self.feed.log().head()?.position;
         while !run.control.is_stopped() {
             let delivered = self.deliver_next()?;
-            run.succeeded(delivered.unwrap_or(0), self.mark.resume.position());
-            if run.control.is_once() {
-                if delivered.is_none()
-                    || (self.mark.resume.position() >= goal && !self.mark.resume.in_snapshot())
-                {
-                    return self.prune().map(|()| true);
-                }
-            } else {
-                self.listen()?;
+            let place = &self.mark.resume;
+            run.succeeded(delivered.unwrap_or(0), place.position());
+            is_delivered =
+                is_once && (delivered.is_none() || (place.position() >= goal && !place.in_snapshot()));
+            if is_delivered && !self.audit.is_due(&self.mark.audit) {
+                break;
             }
-            if delivered.is_some() {
+            // Each delivery renews the patience of `once`, so an audit that fails would be retried for ever.
+            if (is_delivered || !is_once) && self.listen().inspect_err(|_| self.audit.leave())? {
+                (goal, is_delivered) = (self.feed.log().head()?.position, false);
+            } else if delivered.is_some() {
                 self.prune_if_due()?;
             } else {
                 self.rest()?;
             }
         }
-        self.prune().map(|()| false)
+        self.prune().map(|()| is_delivered)
     }
 
     /// Goes on from the destination's mark, if this log is the one that it was made from.
@@ -132,6 +135,9 @@ impl<L: Log> Agent<L> {
             self.highest_epoch.max(greeting.epoch).max(greeting.mark.as_ref().map_or(0, |mark| mark.epoch));
         (self.last_frame, self.is_recorded) = (None, true);
         self.audit.interrupt();
+        if let Some(mark) = &greeting.mark {
+            self.mark.audit.clone_from(&mark.audit);
+        }
         match greeting.mark {
             Some(mark) if mark.epoch == self.highest_epoch && self.feed.log().holds(mark.sent)? => {
                 self.feed.seek(mark.resume.clone());
@@ -147,6 +153,7 @@ impl<L: Log> Agent<L> {
             }
             None => self.start_over()?,
         }
+        self.audit.plan(&mut self.mark.audit);
         if let Some(cursor) = &self.cursor {
             let (log, place) = (self.feed.log(), &self.mark.resume);
             // A cursor that is there and behind already holds the log back.
@@ -239,28 +246,41 @@ impl<L: Log> Agent<L> {
         self.highest_epoch = (self.highest_epoch + 1).max(now_ms().try_into().unwrap_or(0));
         let resume = self.feed.bookmark().clone();
         log::info!("sending a snapshot of every table, in epoch {}", self.highest_epoch);
-        self.mark = Mark { epoch: self.highest_epoch, sent: resume.anchor(), resume };
+        (self.mark.epoch, self.mark.sent, self.mark.resume) = (self.highest_epoch, resume.anchor(), resume);
         self.audit.interrupt();
     }
 
-    /// Takes in the sink's answers, and moves the audit on.
-    fn listen(&mut self) -> Outcome {
+    /// Takes in the sink's answers, and moves the audit on. Returns whether that left tables to be sent again.
+    fn listen(&mut self) -> Outcome<bool> {
         while let Some(answer) = self.destination.answer(Duration::ZERO)? {
             if answer.epoch > self.highest_epoch {
                 self.highest_epoch = answer.epoch;
-                return self.start_over();
+                return self.start_over().map(|()| true);
             }
             self.audit.hear(answer);
         }
         if self.mark.resume.in_snapshot() {
-            return Ok(());
+            return Ok(false);
         }
-        let Some(table) = self.audit.step(self.feed.log(), &mut *self.destination, &self.node)? else {
-            return Ok(());
-        };
+        let mut schedule = self.mark.audit.clone();
+        let differing =
+            self.audit.step(self.feed.log(), &mut *self.destination, &self.node, &mut schedule)?;
+        if let Some(table) = &differing {
+            self.repair(table)?;
+        }
+        self.is_recorded &= schedule == self.mark.audit;
+        self.mark.audit = schedule;
+        Ok(differing.is_some())
+    }
+
+    fn repair(&mut self, table: &str) -> Outcome {
         log::warn!("table `{table}` differs from the sink; sending it again");
         metrics::counter!("schema_cdc_repairs_total").increment(1);
-        if self.cursor.is_some() { Ok(self.feed.log().resnapshot(&[table])?) } else { self.start_over() }
+        if self.cursor.is_some() {
+            Ok(self.feed.log().resnapshot(&[table.to_owned()])?)
+        } else {
+            self.start_over()
+        }
     }
 
     /// Waits for a commit. A pause between deliveries is used to bring the destination's mark up to date.

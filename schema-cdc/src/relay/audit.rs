@@ -8,11 +8,15 @@ use schema_core::changes::{Anchor, Log};
 use super::checksums::BUCKETS;
 use super::control::TICK;
 use super::round::{Round, Verdict, all_tables};
-use super::{Answer, Question, Witness};
+use super::{Answer, Question, Schedule, Witness};
 use crate::Outcome;
 
 pub(super) struct SelfAudit {
     interval: Option<Duration>,
+    /// How long an agent that runs once waits for a consumer. Such an agent takes no pauses.
+    patience: Option<Duration>,
+    /// Set when an agent that runs once is to audit no more.
+    is_over: bool,
     /// When the next step is due.
     due: Instant,
     tables: VecDeque<String>,
@@ -39,12 +43,12 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 impl SelfAudit {
-    /// The first audit comes at a random time, so that a fleet's are spread out and frequent restarts skip none.
     pub(super) fn every(interval: Option<Duration>) -> Self {
-        let due = Instant::now() + interval.unwrap_or_default().mul_f64(fastrand::f64());
         Self {
             interval,
-            due,
+            patience: None,
+            is_over: false,
+            due: Instant::now(),
             tables: VecDeque::new(),
             seed: 0,
             survey: None,
@@ -57,9 +61,29 @@ impl SelfAudit {
         }
     }
 
-    /// Drops the round under way, whose answer may never come.
+    /// Starts a run of the agent, which has `patience` if it is to run once.
+    pub(super) fn begin_run(&mut self, patience: Option<Duration>) {
+        (self.patience, self.is_over) = (patience, false);
+    }
+
+    /// Has an agent that runs once leave what is still due to its next run.
+    pub(super) fn leave(&mut self) {
+        self.is_over = self.patience.is_some();
+    }
+
+    /// Gives a node that has no schedule one.
+    pub(super) fn plan(&self, schedule: &mut Schedule) {
+        self.interval.into_iter().for_each(|interval| schedule.start(interval));
+    }
+
+    pub(super) fn is_due(&self, schedule: &Schedule) -> bool {
+        !self.is_over && self.interval.is_some_and(|interval| schedule.is_due(interval))
+    }
+
+    /// Drops the round under way, whose answer may never come. The schedule says where to go on.
     pub(super) fn interrupt(&mut self) {
         (self.survey, self.round, self.waiting, self.suspects) = (None, None, None, BTreeSet::new());
+        self.tables.clear();
     }
 
     pub(super) fn hear(&mut self, answer: Answer) {
@@ -76,20 +100,44 @@ impl SelfAudit {
 
     /// How long the agent may sleep.
     pub(super) fn pause(&self) -> Duration {
-        if self.tables.is_empty() || self.round.as_ref().is_some_and(Round::is_waiting) { TICK } else { PACE }
+        match self.patience {
+            Some(_) if self.is_waiting() => PACE,
+            Some(_) => self.due.saturating_duration_since(Instant::now()).min(TICK),
+            None if self.tables.is_empty() || self.is_waiting() => TICK,
+            None => PACE,
+        }
+    }
+
+    /// Whether nothing but an answer is missing.
+    fn is_waiting(&self) -> bool {
+        matches!(self.survey, Some((_, None))) || self.round.as_ref().is_some_and(Round::is_waiting)
     }
 
     /// Drops a question whose answer is overdue, so that it is asked again. Each wait is twice the last, since
     /// the sink may only be slow.
     fn give_up_if_overdue(&mut self, interval: Duration) {
-        if !(matches!(self.survey, Some((_, None))) || self.round.as_ref().is_some_and(Round::is_waiting)) {
+        if !self.is_waiting() {
             self.waiting = None;
             return;
         }
-        let patience = interval.clamp(SHORTEST_WAIT, LONGEST_WAIT) * (1 << self.losses.min(8));
-        if self.waiting.get_or_insert_with(Instant::now).elapsed() >= patience {
-            log::warn!("no consumer answered the audit in {}s; asking again", patience.as_secs());
+        let usual = interval.clamp(SHORTEST_WAIT, LONGEST_WAIT) * (1 << self.losses.min(8));
+        let (wait, when) = match self.patience {
+            None => (usual, ""),
+            // A consumer has answered the survey, and may need long for a large table.
+            Some(patience) if self.round.is_some() => (patience.max(usual), " on the next run"),
+            Some(patience) => (patience, " on the next run"),
+        };
+        if self.waiting.get_or_insert_with(Instant::now).elapsed() >= wait {
+            log::warn!("no consumer answered the audit in {}s; asking again{when}", wait.as_secs());
             (self.survey, self.round, self.waiting, self.losses) = (None, None, None, self.losses + 1);
+            self.leave();
+        }
+    }
+
+    fn end_if_complete(&mut self, schedule: &mut Schedule) {
+        if self.tables.is_empty() {
+            schedule.end();
+            self.leave();
         }
     }
 
@@ -106,17 +154,16 @@ impl SelfAudit {
         log: &mut impl Log,
         witness: &mut dyn Witness,
         node: &str,
-        interval: Duration,
+        schedule: &mut Schedule,
     ) -> Outcome {
         if let Some((_, Some(answer))) = self.survey.take_if(|(_, answer)| answer.is_some()) {
             (self.reached, self.losses) = (answer.reached(), 0);
-            self.tables = all_tables(log, answer.tables)?.into_iter().collect();
+            self.tables =
+                all_tables(log, answer.tables)?.into_iter().filter(|table| schedule.awaits(table)).collect();
             if let Err(reason) = answer.checksums {
                 self.report_refusal(reason);
             }
-            if self.tables.is_empty() {
-                self.due = Instant::now() + interval;
-            }
+            self.end_if_complete(schedule);
         } else if self.survey.is_none() {
             let id = fastrand::u64(1..);
             self.seed = fastrand::u64(1..);
@@ -132,12 +179,18 @@ impl SelfAudit {
         log: &mut impl Log,
         witness: &mut dyn Witness,
         node: &str,
+        schedule: &mut Schedule,
     ) -> Outcome<Option<String>> {
         let Some(interval) = self.interval.filter(|_| Instant::now() >= self.due) else { return Ok(None) };
-        self.due = Instant::now() + PACE;
         self.give_up_if_overdue(interval);
+        if !self.is_due(schedule) {
+            return Ok(None);
+        }
+        if self.patience.is_none() {
+            self.due = Instant::now() + PACE;
+        }
         let Some(table) = self.tables.front() else {
-            return self.list_tables(log, witness, node, interval).map(|()| None);
+            return self.list_tables(log, witness, node, schedule).map(|()| None);
         };
         let Some(round) = &mut self.round else {
             self.round =
@@ -162,10 +215,8 @@ impl SelfAudit {
             return Ok(None);
         }
         let is_confirmed = !std::mem::take(&mut self.suspects).is_disjoint(&differing);
-        let table = self.tables.pop_front();
-        if self.tables.is_empty() {
-            self.due = Instant::now() + interval;
-        }
+        let table = self.tables.pop_front().inspect(|table| schedule.compared(table));
+        self.end_if_complete(schedule);
         Ok(table.filter(|_| is_confirmed))
     }
 }

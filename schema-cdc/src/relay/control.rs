@@ -27,7 +27,7 @@ type Watcher = Arc<dyn Fn(&Health) + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Control {
     stop: Arc<AtomicBool>,
-    patience: Option<Duration>,
+    pub(super) patience: Option<Duration>,
     watcher: Option<Watcher>,
 }
 
@@ -40,7 +40,8 @@ impl Control {
         Self::default()
     }
 
-    /// Delivers what there is and returns. A failure is retried for `patience`.
+    /// Delivers what there is and returns; an agent also makes an audit that is due. A failure is retried, and a
+    /// consumer's first answer awaited, for `patience`.
     pub fn once(patience: Duration) -> Self {
         Self { patience: Some(patience), ..Self::default() }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schema_core::changes::{Anchor, Bookmark};
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Progress, Question};
+use super::{Frame, Progress, Question, Schedule};
 use crate::Outcome;
 
 /// What a destination remembers of a node. A mark kept on the node would be rewound with it by a restore.
@@ -17,6 +17,9 @@ pub struct Mark {
     pub sent: Anchor,
     /// Everything before this place has arrived.
     pub resume: Bookmark,
+    /// How far the node's audits have come.
+    #[serde(default)]
+    pub audit: Schedule,
 }
 
 /// What a destination knows when an agent connects.

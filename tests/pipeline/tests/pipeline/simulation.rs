@@ -84,7 +84,7 @@ impl Destination for Link {
 
 impl Witness for Link {
     fn ask(&mut self, _: &str, _: Question) -> Outcome {
-        Err(Failure::fatal("an agent that runs once asks nothing"))
+        Err(Failure::fatal("no audit is due in so short a run"))
     }
 
     fn answer(&mut self, _: Duration) -> Outcome<Option<Answer>> {

@@ -116,6 +116,20 @@ fn verify_and_the_audit_reach_the_sink_through_two_consumers() {
 }
 
 #[test]
+fn an_agent_that_runs_once_audits_if_a_consumer_answers() {
+    let fleet = Fleet::new(&["a"]);
+    fleet.round("a");
+    fleet.sql("sink", "UPDATE t SET v = 'wrong' WHERE id = 1");
+    let mut alone = fleet.agent("a", &["--once", "--audit", "1ms", "--timeout", "1s"]);
+    assert!(alone.wait().success());
+    says(&alone.log(), "asking again on the next run");
+    let _consumer = fleet.consumer();
+    fleet.await_consumers(1);
+    assert!(fleet.agent("a", &["--once", "--audit", "1ms"]).wait().success());
+    fleet.settles("a");
+}
+
+#[test]
 fn the_audit_covers_every_queue_that_the_agent_names() {
     let mut fleet = Fleet::new(&["a"]);
     let second = format!("{}&queue=second", fleet.url);

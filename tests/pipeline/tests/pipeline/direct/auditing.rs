@@ -1,4 +1,4 @@
-//! What a comparison does with lost answers, a sink that cannot be read, and a long log.
+//! When audits are made, and what a comparison does with lost answers, a sink that cannot be read, and a long log.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -68,6 +68,48 @@ fn the_audit_says_once_that_a_sink_cannot_be_read() {
     says(&agent, "cannot be read back");
     std::thread::sleep(Duration::from_secs(1));
     assert_eq!(agent.log().matches("cannot be read back").count(), 1);
+}
+
+/// Sets when the last audit ended, in hours from now.
+fn set_last_audit(site: &Site, hours: i64) {
+    let schedule = format!("json_object('ended_ms', (unixepoch() + {hours} * 3600) * 1000)");
+    let set = format!("UPDATE _sink_records SET record = json_set(record, '$.audit', {schedule})");
+    site.sql("central.db", &format!("{set} WHERE key = 'mark/edge'"));
+}
+
+#[test]
+fn an_agent_that_runs_once_makes_the_audit_that_is_due_and_no_other() {
+    // The second has a clock that was set back.
+    for (options, hours) in [("", -25), ("--read-only", 9000)] {
+        let site = mirrored(NOTES);
+        let mends = || {
+            site.ok(&words(&format!("{AGENT} --once {options}")));
+            site.mirrors("app.db", "edge", "central.db").is_ok()
+        };
+        write_blob(&site);
+        assert!(!mends());
+        set_last_audit(&site, -23);
+        assert!(!mends());
+        set_last_audit(&site, hours);
+        assert!(mends());
+        site.sql("central.db", "DELETE FROM notes WHERE id = 1");
+        assert!(!mends());
+    }
+}
+
+#[test]
+fn a_restarted_agent_goes_on_with_the_audit_where_it_was() {
+    let site = mirrored(&format!("{NOTES}; CREATE TABLE more AS SELECT 1 AS v"));
+    site.sql("central.db", "DELETE FROM notes");
+    set_last_audit(&site, -25);
+    let mut agent = site.spawn(&words(AGENT));
+    let is_halfway = "SELECT count(*) FROM _sink_records WHERE record LIKE '%\"after\":\"more\"%'";
+    eventually(|| ensure(number(&site, "central.db", is_halfway) == 1, "`more` has not been compared"));
+    assert!(agent.terminate().success());
+    site.sql("central.db", "DELETE FROM more");
+    site.ok(&words(&format!("{AGENT} --once")));
+    let rows = |table| number(&site, "central.db", &format!("SELECT count(*) FROM {table}"));
+    assert_eq!((rows("more"), rows("notes")), (0, 3));
 }
 
 /// Counts the entries that are read.

@@ -34,7 +34,6 @@ fn a_usage_mistake_exits_with_2() {
         ("agent app.db".into(), "--node"),
         ("migrate app.db".into(), "COMMAND"),
         (with("--read-only --max-log 9"), "cannot be used with"),
-        (with("--once --audit 1h"), "cannot be used with"),
         (with("--audit soon"), "--audit"),
         (with("--heartbeat 0"), "100ms"),
     ] {

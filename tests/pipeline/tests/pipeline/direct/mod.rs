@@ -126,3 +126,11 @@ fn more_notes(count: u32) -> String {
          INSERT INTO notes (body) SELECT random() FROM n"
     )
 }
+
+/// A write that fires no trigger.
+fn write_blob(site: &Site) {
+    let connection = connect(&site.path("app.db"));
+    let mut blob = connection.blob_open(rusqlite::MAIN_DB, c"notes", c"body", 3, false).unwrap();
+    blob.write_at(b"!", 0).unwrap();
+    blob.close().unwrap();
+}

@@ -11,14 +11,6 @@ fn finding(site: &Site, table: &str) -> Value {
     report["tables"][table].clone()
 }
 
-/// A write that fires no trigger.
-fn write_blob(site: &Site) {
-    let connection = connect(&site.path("app.db"));
-    let mut blob = connection.blob_open(rusqlite::MAIN_DB, c"notes", c"body", 3, false).unwrap();
-    blob.write_at(b"!", 0).unwrap();
-    blob.close().unwrap();
-}
-
 #[test]
 fn every_edit_by_hand_is_found_and_repaired() {
     let site = mirrored(&format!("{NOTES}; CREATE TABLE keyless AS SELECT 1 AS v UNION ALL SELECT 1"));
