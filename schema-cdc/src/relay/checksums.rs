@@ -1,49 +1,39 @@
 //! A table in a fixed number of sums: rows are spread over buckets by key, and their hashes are added up.
 
-use std::sync::Arc;
-
-use schema_core::changes::{Change, Layout, hash_cells};
+use schema_core::changes::Change;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::sink::row_key;
+use crate::sink::{RowHasher, row_key};
 
 pub(super) const BUCKETS: usize = 1 << 14;
 
 pub(super) struct Checksums {
     seed: u64,
     sums: Vec<u64>,
-    /// The last row's layout, and the hash of its names.
-    names: Option<(Arc<Layout>, u64)>,
-}
-
-/// A row's share of its bucket's checksum.
-pub(super) fn row_hash(change: &Change) -> u64 {
-    hash_cells(change.row()).wrapping_add(hash_names(&change.layout))
-}
-
-/// Equal values under other names are another row.
-fn hash_names(layout: &Layout) -> u64 {
-    layout.columns.iter().fold(0, |hash, column| xxh3_64_with_seed(column.name.as_bytes(), hash))
+    hasher: RowHasher,
 }
 
 impl Checksums {
     pub(super) fn new(seed: u64) -> Self {
-        Self { seed, sums: vec![0; BUCKETS], names: None }
+        Self { seed, sums: vec![0; BUCKETS], hasher: RowHasher::default() }
     }
 
+    /// The bucket of a [`row_key`].
     #[allow(clippy::cast_possible_truncation, reason = "only the low bits are wanted")]
-    pub(super) fn bucket(&self, change: &Change) -> usize {
-        xxh3_64_with_seed(&row_key(change), self.seed) as usize % BUCKETS
+    pub(super) fn bucket(&self, key: &[u8]) -> usize {
+        xxh3_64_with_seed(key, self.seed) as usize % BUCKETS
     }
 
     /// Adds a row, and returns its bucket.
-    pub(super) fn add(&mut self, change: &Change, offset: u64) -> usize {
-        let bucket = self.bucket(change);
-        self.names.take_if(|(layout, _)| !Arc::ptr_eq(layout, &change.layout));
-        let (_, names) =
-            self.names.get_or_insert_with(|| (change.layout.clone(), hash_names(&change.layout)));
-        let hash = hash_cells(change.row()).wrapping_add(*names);
-        self.sums[bucket] = self.sums[bucket].wrapping_add(hash).wrapping_add(offset);
+    pub(super) fn add(&mut self, change: &Change) -> usize {
+        let hash = self.hasher.hash(change);
+        self.add_hash(&row_key(change), hash)
+    }
+
+    /// The same, for a row that is hashed already.
+    pub(super) fn add_hash(&mut self, key: &[u8], hash: u64) -> usize {
+        let bucket = self.bucket(key);
+        self.sums[bucket] = self.sums[bucket].wrapping_add(hash);
         bucket
     }
 

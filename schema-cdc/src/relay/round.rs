@@ -10,7 +10,7 @@ use schema_core::changes::{Anchor, Entry, Log, Resume};
 use super::checksums::{BUCKETS, Checksums};
 use super::{Answer, Question, Witness};
 use crate::Outcome;
-use crate::sink::show_key;
+use crate::sink::{row_key, show_key};
 
 const CHUNK_ROWS: usize = 2048;
 
@@ -116,7 +116,7 @@ impl Round {
             for entry in page.entries {
                 match entry {
                     Entry::Change(change) if change.layout.table == self.table => {
-                        let touched = &mut self.touched[self.checksums.bucket(&change)];
+                        let touched = &mut self.touched[self.checksums.bucket(&row_key(&change))];
                         *touched = change.position.max(*touched);
                     }
                     Entry::Resnapshot(table) if table == self.table => self.touched.fill(page.last.position),
@@ -135,7 +135,7 @@ impl Round {
                 .chunk(&self.table, self.resume.as_ref(), CHUNK_ROWS)?
                 .map_or((Vec::new(), None), |chunk| (chunk.rows, chunk.next));
             for row in &rows {
-                let bucket = self.checksums.add(row, 0);
+                let bucket = self.checksums.add(row);
                 self.sizes[bucket] += 1;
                 if self.keys.len() < 5 && self.suspects.contains(&bucket) {
                     self.keys.push(show_key(row, "key "));

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "couchbase")]
 mod couchbase;
+mod digest;
 mod files;
 pub(crate) mod json;
 mod jsonl;
@@ -20,6 +21,9 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::couchbase::CouchbaseSink;
 #[cfg(feature = "couchbase")]
 pub use self::couchbase::Keyspace;
+#[doc(hidden)]
+pub use digest::Digest;
+pub(crate) use digest::RowHasher;
 pub use files::FileRecords;
 pub use jsonl::JsonlSink;
 pub(crate) use position::Floors;
@@ -165,6 +169,13 @@ pub trait Sink: Send {
     fn read_back(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Row>> {
         let _ = (node, table, cursor);
         Err(Failure::Unsupported("this kind of sink cannot be read back".into()))
+    }
+
+    /// The same rows, for a comparison. Only a sink that keeps hashes in place of rows has its own.
+    #[doc(hidden)]
+    fn digests(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Digest>> {
+        let mut hasher = RowHasher::default();
+        Ok(self.read_back(node, table, cursor)?.iter().map(|row| hasher.digest(row)).collect())
     }
 
     /// The tables in which a node may have live rows.

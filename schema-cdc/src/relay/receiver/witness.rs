@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Receiver;
 use crate::relay::checksums::Checksums;
 use crate::relay::{Answer, Progress, Question, Witness, nodes};
-use crate::sink::Row;
+use crate::sink::Digest;
 use crate::{Failure, Outcome};
 
 impl Receiver {
@@ -31,11 +31,11 @@ impl Receiver {
         let Some(table) = &question.table else { return Ok(answer) };
         let (mut checksums, mut cursor) = (Checksums::new(question.seed), Vec::new());
         let rules = self.stored_rules()?.unwrap_or_default();
-        let offset = |row: &Row| row.checksum_offset.wrapping_sub(rules.stamp(table, row.version));
+        let hash = |row: &Digest| row.hash.wrapping_sub(rules.stamp(table, row.version));
         answer.checksums = loop {
-            match self.sink.read_back(node, table, &mut cursor) {
+            match self.sink.digests(node, table, &mut cursor) {
                 Ok(rows) if rows.is_empty() => break Ok(checksums.sparse()),
-                Ok(rows) => rows.iter().for_each(|row| _ = checksums.add(&row.change, offset(row))),
+                Ok(rows) => rows.iter().for_each(|row| _ = checksums.add_hash(&row.key, hash(row))),
                 Err(Failure::Unsupported(reason)) => break Err(reason),
                 Err(failure) => return Err(failure),
             }

@@ -10,8 +10,7 @@ use schema_core::changes::{Change, Layout};
 use super::folder::{Versions, entries};
 use super::lift::Route;
 use crate::Outcome;
-use crate::relay::checksums::row_hash;
-use crate::sink::Row;
+use crate::sink::{Row, RowHasher};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -137,8 +136,8 @@ impl Watched {
         let lifted = Change { layout: route.layout.clone(), before, after, ..*change };
         let checksum_offset = row
             .checksum_offset
-            .wrapping_add(row_hash(change))
-            .wrapping_sub(row_hash(&lifted))
+            .wrapping_add(RowHasher::default().hash(change))
+            .wrapping_sub(RowHasher::default().hash(&lifted))
             .wrapping_add(route.stamp);
         Lifted::To(Row { epoch: row.epoch, change: lifted, version, checksum_offset })
     }

@@ -1,4 +1,5 @@
-//! The keys of the rows that a reader of the lines holds, so that one which a snapshot lacks can get its delete.
+//! The keys of the rows that a reader of the lines holds, so that one which a snapshot lacks can get its delete,
+//! and their hashes, so that they can be compared with the source.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use rusqlite::Connection;
 use schema_core::Cell;
 use schema_core::changes::{Change, Column, Layout, Op, now_ms};
 
-use crate::sink::{Position, Row, row_key};
+use crate::sink::{Digest, Position, Row, RowHasher, row_key};
 use crate::sql::Queries;
 use crate::{Failure, Outcome};
 
@@ -39,21 +40,55 @@ pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row
         Edit::MoveUp => format!("UPDATE _sink_keys SET epoch = ?4, seq = ?5 {OLDER}"),
         Edit::Remove => format!("DELETE FROM _sink_keys {OLDER}"),
     })?;
+    let mut hasher = RowHasher::default();
     for row in rows {
         let (change, (epoch, seq)) = (&row.change, row.position().signed());
-        let (table, key) = (&change.layout.table, row_key(change));
+        let table = &change.layout.table;
         match edit {
-            Edit::Add => statement.execute((node, table, key, epoch, seq, identity(change)?)),
-            Edit::MoveUp | Edit::Remove => statement.execute((node, table, key, epoch, seq)),
+            Edit::Add => {
+                let digest = hasher.digest(row);
+                statement.execute((node, table, &digest.key, epoch, seq, identity(change, &digest)?))
+            }
+            Edit::MoveUp | Edit::Remove => statement.execute((node, table, row_key(change), epoch, seq)),
         }?;
     }
     Ok(())
 }
 
-fn identity(change: &Change) -> Outcome<Vec<u8>> {
+/// How a stored identity starts: the key's columns with their values, and the rowid.
+type Key = (Vec<(Column, Cell)>, Option<i64>);
+
+fn identity(change: &Change, digest: &Digest) -> Outcome<Vec<u8>> {
     let key: Vec<_> =
         change.layout.key.iter().map(|at| &change.layout.columns[*at]).zip(change.key()).collect();
-    postcard::to_stdvec(&(key, change.rowid)).map_err(Failure::fatal)
+    postcard::to_stdvec(&(key, change.rowid, digest.hash, digest.version)).map_err(Failure::fatal)
+}
+
+/// The digests of some of a table's rows, in order, starting after the key `cursor`.
+pub(super) fn digests(
+    connection: &Connection,
+    node: &str,
+    table: &str,
+    cursor: &mut Vec<u8>,
+) -> Outcome<Vec<Digest>> {
+    let select = "SELECT `key`, identity FROM _sink_keys WHERE node = ? AND tbl = ? AND `key` > ? ORDER BY `key` LIMIT 4096";
+    let found: Vec<(Vec<u8>, Vec<u8>)> =
+        connection.all(select, (node, table, &cursor[..]), |row| row.try_into())?;
+    if let Some((last, _)) = found.last() {
+        cursor.clone_from(last);
+    }
+    let digest = |(key, identity): (Vec<u8>, Vec<u8>)| {
+        // A row that was stored with no hash differs, and gets one when its table is sent again.
+        let (_, hash, version): (Key, _, _) =
+            postcard::from_bytes(&identity).unwrap_or((Key::default(), 1, None));
+        Digest { key, hash, version }
+    };
+    Ok(found.into_iter().map(digest).collect())
+}
+
+/// The tables in which a node has rows.
+pub(super) fn tables(connection: &Connection, node: &str) -> Outcome<Vec<String>> {
+    Ok(connection.all("SELECT DISTINCT tbl FROM _sink_keys WHERE node = ?", [node], |row| row.get(0))?)
 }
 
 /// A delete at `floor` for some of the keys below it, in order, starting after that of `last`.
@@ -93,7 +128,7 @@ pub(super) fn delete_of(
 }
 
 fn delete((table, identity): (String, Vec<u8>), floor: Position) -> Outcome<Row> {
-    let (key, rowid): (Vec<(Column, Cell)>, _) = postcard::from_bytes(&identity).map_err(Failure::fatal)?;
+    let (key, rowid): Key = postcard::from_bytes(&identity).map_err(Failure::fatal)?;
     let (columns, cells): (Vec<_>, _) = key.into_iter().unzip();
     let change = Change {
         position: floor.sequence,

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use self::keys::Edit;
 use super::json::{Origin, write_envelope};
-use super::{FileRecords, Floors, Position, Records, Refusal, Row, Sink};
+use super::{Digest, FileRecords, Floors, Position, Records, Refusal, Row, Sink};
 use crate::sql::{Queries, beside};
 use crate::{Failure, Outcome};
 
 /// Appends each change at least once, with its position. A row that a snapshot lacks gets a delete. The
-/// relay's records and the keys of the live rows go in `PATH-state`.
+/// relay's records and the keys and hashes of the live rows go in `PATH-state`.
 ///
 /// The file is opened for each write, so it can be rotated by renaming it.
 pub struct JsonlSink {
@@ -142,5 +142,13 @@ impl Sink for JsonlSink {
 
     fn records(&mut self) -> &mut dyn Records {
         &mut self.records
+    }
+
+    fn digests(&mut self, node: &str, table: &str, cursor: &mut Vec<u8>) -> Outcome<Vec<Digest>> {
+        keys::digests(&self.records.connection, node, table, cursor)
+    }
+
+    fn tables(&mut self, node: &str) -> Outcome<Vec<String>> {
+        keys::tables(&self.records.connection, node)
     }
 }

@@ -1,15 +1,16 @@
 //! When audits are made, and what a comparison does with lost answers, a sink that cannot be read, and a long log.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use schema_cdc::Outcome;
 use schema_cdc::capture::Capture;
 use schema_cdc::relay::{
     Agent, Answer, Control, Destination, Endpoint, Finding, Frame, Greeting, Mark, Patience, Question,
-    Witness, verify,
+    Receiver, Witness, verify,
 };
+use schema_cdc::sink::{FileRecords, Position, Records, Refusal, Row, Sink};
+use schema_cdc::{Failure, Outcome};
 use schema_core::Result;
 use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume};
 
@@ -61,13 +62,45 @@ fn the_audit_asks_again_when_an_answer_is_lost() {
     assert_eq!(running.join().unwrap(), Ok(()));
 }
 
+/// Keeps no rows, and counts the times that it is asked for them.
+struct WriteOnly(FileRecords, Arc<AtomicUsize>);
+
+impl Sink for WriteOnly {
+    fn apply(&mut self, _: &str, _: &[Row]) -> Outcome<Vec<Refusal>> {
+        Ok(Vec::new())
+    }
+
+    fn keep(&mut self, _: &str, _: &[Row]) -> Outcome {
+        Ok(())
+    }
+
+    fn raise_floor(&mut self, _: &str, _: Option<&str>, _: Position) -> Outcome {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Outcome {
+        Ok(())
+    }
+
+    fn records(&mut self) -> &mut dyn Records {
+        &mut self.0
+    }
+
+    fn read_back(&mut self, _: &str, _: &str, _: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Err(Failure::Unsupported("it keeps no rows".into()))
+    }
+}
+
 #[test]
-fn the_audit_says_once_that_a_sink_cannot_be_read() {
-    let site = captured(&format!("{NOTES}; CREATE TABLE more (v)"));
-    let agent = site.spawn(&words("agent app.db --node edge --to jsonl:changes.jsonl --audit 100ms"));
-    says(&agent, "cannot be read back");
-    std::thread::sleep(Duration::from_secs(1));
-    assert_eq!(agent.log().matches("cannot be read back").count(), 1);
+fn the_audit_passes_over_a_sink_that_cannot_be_read() {
+    let (site, asked) = (captured(NOTES), Arc::new(AtomicUsize::new(0)));
+    let sink = WriteOnly(FileRecords::open(site.path("state.db")).unwrap(), asked.clone());
+    let log = || Capture::open(site.path("app.db")).unwrap();
+    let agent = Agent::new(log(), "edge", "own", Box::new(Receiver::new(Box::new(sink)))).unwrap();
+    let head = log().head().unwrap();
+    assert_eq!(agent.audit(Some(Duration::ZERO)).run(&Control::once(Duration::ZERO)), Ok(()));
+    assert_eq!((asked.load(Ordering::Relaxed), log().head().unwrap()), (1, head));
 }
 
 /// Sets when the last audit ended, in hours from now.

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::*;
 
 const TO_LINES: &str = "agent app.db --node edge --to jsonl:changes.jsonl --once";
+const VERIFY_LINES: &str = "verify app.db --node edge --against jsonl:changes.jsonl";
 
 fn lines(site: &Site) -> Vec<Value> {
     fs::read_to_string(site.path("changes.jsonl")).unwrap().lines().map(json).collect()
@@ -71,8 +72,31 @@ fn each_line_is_a_change_in_debeziums_envelope() {
         );
         assert_eq!((line.as_object().unwrap().len(), &source["snapshot"]), (5, &json!(line["op"] == "r")));
     }
-    let verify = words("verify app.db --node edge --against jsonl:changes.jsonl");
-    assert_has(&site.fails(&verify), "cannot be read back");
+    assert_has(&site.ok(&words(VERIFY_LINES)), "t: equal, 1 row");
+}
+
+#[test]
+fn the_audit_sends_a_write_that_no_trigger_saw_and_nothing_else() {
+    let site = captured(&format!("{NOTES}; {}; CREATE TABLE keyless AS SELECT 1 AS v", more_notes(4200)));
+    let audit = || json(&site.ok(&words(&format!("{TO_LINES} --audit 1ms --json"))))["delivered"].as_u64();
+    assert_eq!([audit(), audit()], [Some(4204), Some(0)]);
+    write_blob(&site);
+    assert_has(&site.fails(&words(VERIFY_LINES)), "notes: DIFFERENT");
+    assert_eq!([audit(), audit()], [Some(4203), Some(0)]);
+    let last = lines(&site).into_iter().rfind(|line| line["after"]["id"] == 3).unwrap();
+    assert_eq!(last["after"]["body"], json!({ "$blob": BASE64_STANDARD.encode(b"!\x03") }));
+}
+
+#[test]
+fn keys_that_were_stored_with_no_hash_are_sent_again_once() {
+    let site = captured("CREATE TABLE keyless AS SELECT 1 AS v");
+    site.ok(&words(TO_LINES));
+    // No key columns, and the rowid 1.
+    site.sql("changes.jsonl-state", "UPDATE _sink_keys SET identity = x'000102'");
+    for _ in 0..2 {
+        site.ok(&words(&format!("{TO_LINES} --audit 1ms")));
+    }
+    assert_eq!(lines(&site).iter().map(|line| line["op"].clone()).collect::<Value>(), json!(["r", "r"]));
 }
 
 #[test]

@@ -32,6 +32,7 @@ fn rows_are_lifted_over_several_versions_and_verify() {
     fleet.assert_rows("team", "'none'; 'none'; 'TEAM'; 'TEAM'");
 
     fleet.ok(&words("agent n1.db --node n1 --to jsonl:out --schemas schemas --once"));
+    fleet.ok(&words("verify n1.db --node n1 --against jsonl:out"));
     let lines = std::fs::read_to_string(fleet.path("out")).unwrap();
     assert_has(&lines, r#""after":{"id":1,"c":"A","team":"none"}"#);
     assert_has(&lines, r#""schema_version":1"#);
