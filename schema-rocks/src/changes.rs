@@ -1,6 +1,7 @@
 //! Reading the change log, and keeping its cursors.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -113,6 +114,10 @@ fn captured(table: &Table, mut cells: Vec<Cell>) -> Vec<Cell> {
 }
 
 impl Log for RocksLog {
+    fn path(&self) -> Option<&Path> {
+        Some(self.primary.families.db().path())
+    }
+
     fn head(&mut self) -> Result<Anchor> {
         let (moment, log, position) = self.durable()?;
         let fingerprint =

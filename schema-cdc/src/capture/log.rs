@@ -195,6 +195,10 @@ fn connect(path: &Path, access: &Access) -> Result<(Connection, FileId)> {
 }
 
 impl Log for Capture {
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
     fn head(&mut self) -> Result<Anchor> {
         self.reading(|connection, _| outbox::head(connection))
     }

@@ -7,7 +7,7 @@ use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, PAGE_BYTES, now_m
 use super::audit::SelfAudit;
 use super::control::{Run, TICK};
 use super::frame::check_node;
-use super::{Control, Destination, Floor, Frame, Mark, Progress, Question, Schedule};
+use super::{Control, Destination, Floor, Frame, Holders, Mark, Progress, Question, Schedule};
 use crate::{Failure, Outcome};
 
 /// The most changes in one delivery.
@@ -49,7 +49,13 @@ impl<L: Log> Agent<L> {
             max_log: None,
             heartbeat: Duration::from_secs(30),
             audit: SelfAudit::every(Some(Duration::from_hours(24))),
-            mark: Mark { epoch: 0, sent: Anchor::default(), resume: nowhere, audit: Schedule::default() },
+            mark: Mark {
+                epoch: 0,
+                sent: Anchor::default(),
+                resume: nowhere,
+                audit: Schedule::default(),
+                holders: Holders::default(),
+            },
             is_recorded: true,
             highest_epoch: 0,
             last_frame: None,
@@ -135,23 +141,26 @@ impl<L: Log> Agent<L> {
             self.highest_epoch.max(greeting.epoch).max(greeting.mark.as_ref().map_or(0, |mark| mark.epoch));
         (self.last_frame, self.is_recorded) = (None, true);
         self.audit.interrupt();
-        if let Some(mark) = &greeting.mark {
-            self.mark.audit.clone_from(&mark.audit);
-        }
-        match greeting.mark {
-            Some(mark) if mark.epoch == self.highest_epoch && self.feed.log().holds(mark.sent)? => {
-                self.feed.seek(mark.resume.clone());
-                self.mark = mark;
-            }
-            Some(_) => {
-                log::warn!(
-                    "this log does not go on from what node `{}` has sent: one side was restored, the log was cut, \
-                     or another database used the name; its rows there will be replaced",
-                    self.node
-                );
-                self.start_over()?;
-            }
-            None => self.start_over()?,
+        let (log, has_mark) = (self.feed.log(), greeting.mark.is_some());
+        let ended = match &greeting.mark {
+            Some(mark) if !log.holds(mark.sent)? => Some(mark.sent),
+            _ => None,
+        };
+        let mut mark =
+            greeting.mark.unwrap_or_else(|| Mark { holders: Holders::default(), ..self.mark.clone() });
+        mark.holders.admit(log, &self.node, ended)?;
+        self.mark = mark;
+        if !has_mark || greeting.must_resend {
+            self.start_over()?;
+        } else if ended.is_none() && self.mark.epoch == self.highest_epoch {
+            self.feed.seek(self.mark.resume.clone());
+        } else {
+            log::warn!(
+                "this log does not go on from what node `{}` has sent: one side was restored, the log was cut, \
+                 or another database used the name; its rows there will be replaced",
+                self.node
+            );
+            self.start_over()?;
         }
         self.audit.plan(&mut self.mark.audit);
         if let Some(cursor) = &self.cursor {

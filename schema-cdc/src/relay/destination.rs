@@ -5,7 +5,7 @@ use std::time::Duration;
 use schema_core::changes::{Anchor, Bookmark};
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, Progress, Question, Schedule};
+use super::{Frame, Holders, Progress, Question, Schedule};
 use crate::Outcome;
 
 /// What a destination remembers of a node. A mark kept on the node would be rewound with it by a restore.
@@ -20,6 +20,9 @@ pub struct Mark {
     /// How far the node's audits have come.
     #[serde(default)]
     pub audit: Schedule,
+    /// Which databases have had the node's name.
+    #[serde(default)]
+    pub holders: Holders,
 }
 
 /// What a destination knows when an agent connects.
@@ -29,6 +32,8 @@ pub struct Greeting {
     pub mark: Option<Mark>,
     /// The node's highest epoch that arrived by any path, or 0.
     pub epoch: u64,
+    /// Whether a sink needs every table sent again, whatever the mark says.
+    pub must_resend: bool,
 }
 
 /// A sink, or a broker in front of sinks.

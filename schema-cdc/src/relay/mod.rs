@@ -17,8 +17,10 @@ mod control;
 mod destination;
 mod endpoint;
 mod frame;
+mod holders;
 pub mod letters;
 pub mod nodes;
+mod place;
 mod received;
 mod receiver;
 mod round;
@@ -34,6 +36,7 @@ pub use endpoint::Endpoint;
 #[cfg(feature = "amqp")]
 pub(crate) use frame::check_node;
 pub use frame::{Floor, Frame, Progress, Question, Serial};
+pub use holders::Holders;
 pub use receiver::Receiver;
 pub use schedule::Schedule;
 pub use verify::{Finding, Patience, tables_to_verify, verify};

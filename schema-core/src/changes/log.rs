@@ -1,6 +1,7 @@
 //! What a backend's change log implements.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -138,6 +139,12 @@ pub trait Log: Send {
 
     /// Returns when the log may have grown past `position`, or after `timeout`.
     fn wait(&mut self, position: u64, timeout: std::time::Duration) -> Result<()>;
+
+    /// The database's file or folder. Without it, an agent cannot tell a second database under its node's name
+    /// from a restored one.
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 
     /// Whether the log has this very record.
     fn holds(&mut self, anchor: Anchor) -> Result<bool> {

@@ -111,11 +111,12 @@ impl Marks {
         }
         let mark = self.newest.as_ref().map(|(kept, _)| kept.mark.clone());
         self.count = self.newest.as_ref().map(|(kept, _)| kept.count).unwrap_or_default();
-        let mut greeting = Greeting { epoch: mark.as_ref().map_or(0, |mark| mark.epoch), mark };
+        let marked = mark.as_ref().map_or(0, |mark| mark.epoch);
+        let mut greeting = Greeting { mark, epoch: marked, must_resend: false };
         for (notice, _) in &self.notices {
             match notice {
-                Notice::Resend => greeting.mark = None,
-                Notice::Lost(epoch) => greeting.mark = greeting.mark.filter(|mark| mark.epoch > *epoch),
+                Notice::Resend => greeting.must_resend = true,
+                Notice::Lost(epoch) => greeting.must_resend |= marked <= *epoch,
                 Notice::Epoch(epoch) => greeting.epoch = greeting.epoch.max(*epoch),
             }
         }

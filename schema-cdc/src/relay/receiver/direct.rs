@@ -15,7 +15,8 @@ impl Destination for Receiver {
         let (text, known) = (records.get(&key)?, nodes::get(records, node)?);
         self.marks.insert(node.to_owned(), text.clone());
         let mark: Option<Mark> = text.map(|text| from_json(&key, text)).transpose()?;
-        Ok(Greeting { mark: mark.filter(|mark| Some(mark.epoch) > known.recalled), epoch: known.epoch })
+        let must_resend = mark.as_ref().is_some_and(|mark| Some(mark.epoch) <= known.recalled);
+        Ok(Greeting { mark, epoch: known.epoch, must_resend })
     }
 
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {

@@ -9,3 +9,4 @@ mod fleet;
 mod simulation;
 mod sinks;
 mod support;
+mod turns;

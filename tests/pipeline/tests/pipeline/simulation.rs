@@ -41,7 +41,7 @@ struct Link(Arc<Mutex<Network>>);
 
 impl Destination for Link {
     fn claim(&mut self, _: &str) -> Outcome<Greeting> {
-        Ok(Greeting { mark: self.0.lock().mark.clone(), epoch: 0 })
+        Ok(Greeting { mark: self.0.lock().mark.clone(), ..Greeting::default() })
     }
 
     /// The agent dies before the mark, after it, or after any part of the frame has gone.
@@ -125,6 +125,9 @@ impl BusyLog {
 }
 
 impl Log for BusyLog {
+    fn path(&self) -> Option<&Path> {
+        self.log.path()
+    }
     fn head(&mut self) -> schema_core::Result<Anchor> {
         self.log.head().map(|anchor| self.blind(anchor))
     }
