@@ -7,8 +7,8 @@ use rusqlite::Connection;
 use schema_core::changes::no_log;
 use schema_core::{Error, Result};
 
-use super::exclusions::Name;
 use super::filter::{Filter, Selection};
+use super::name::Name;
 use super::select::{self, Report};
 use super::{install, introspect};
 use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};

@@ -8,8 +8,9 @@ use schema_core::changes::Layout;
 use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::exclusions::{self, Exclusions, Name, TRACER};
-use super::{introspect, outbox};
+use super::exclusions::{self, Exclusions};
+use super::name::{self, Name};
+use super::{introspect, outbox, private};
 use crate::sql::{self, Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
@@ -58,11 +59,10 @@ impl Filter {
                 }
             }
         }
-        self.excluded.follow(connection)?;
-        if !self.excluded.names().is_empty() {
-            let declared = sql::declared_tables(connection)?;
-            let is_declared = |table: &str| declared.iter().any(|stored| stored.table.name == table);
-            self.excluded.withhold_copies(&Name::all(connection)?, &captured(connection)?, is_declared);
+        let declared = sql::declared_tables(connection)?;
+        self.excluded.follow(connection, &declared)?;
+        if !self.excluded.is_empty() {
+            self.excluded.withhold_copies(&Name::all(connection)?, &captured(connection)?, &declared);
         }
         Ok(self)
     }
@@ -86,7 +86,7 @@ impl Filter {
         ))?;
         drop_triggers(connection, is_tracer)?;
         for (index, table) in self.wanted_tracers(connection)? {
-            exclusions::create_tracer(connection, &format!("{CHOSEN}{index}"), &table, None)?;
+            name::create_tracer(connection, &format!("{CHOSEN}{index}"), &table, None)?;
         }
         self.excluded.trace(connection)
     }
@@ -97,11 +97,8 @@ impl Filter {
             && tracers(connection)? == self.wanted_tracers(connection)?)
     }
 
-    /// A struct's table has none: under another name, its private columns would be shipped.
     fn wanted_tracers(&self, connection: &Connection) -> Result<Vec<(u32, String)>> {
-        let (mut tables, declared) =
-            (introspect::table_names(connection)?.0, sql::declared_tables(connection)?);
-        tables.retain(|table| declared.iter().all(|stored| stored.table.name != *table));
+        let tables = introspect::table_names(connection)?.0;
         let find = |chosen: &String| tables.iter().find(|table| table.eq_ignore_ascii_case(chosen)).cloned();
         let chosen = (0..).zip(self.tables.iter().chain(&self.former));
         Ok(chosen.filter_map(|(index, chosen)| Some((index, find(chosen)?))).collect())
@@ -172,11 +169,11 @@ pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
 
 /// The number of each chosen table's tracer, and the table's present name.
 fn tracers(connection: &Connection) -> Result<Vec<(u32, String)>> {
-    Ok(exclusions::tracers(connection, CHOSEN)?.into_iter().map(|(index, table, _)| (index, table)).collect())
+    Ok(name::tracers(connection, CHOSEN)?.into_iter().map(|(index, name)| (index, name.table)).collect())
 }
 
 pub(super) fn is_tracer(trigger: &str) -> bool {
-    trigger.starts_with(TRACER) || trigger.starts_with(CHOSEN)
+    [exclusions::TRACER, private::TRACER, CHOSEN].iter().any(|prefix| trigger.starts_with(prefix))
 }
 
 /// Drops those of our triggers whose names pass the test.

@@ -7,9 +7,9 @@ use schema_core::changes::{Column, Layout};
 use schema_core::{Result, Table};
 use serde::Serialize;
 
-use super::exclusions::Name;
 use super::filter::Filter;
 use super::introspect::{self, Shape};
+use super::name::Name;
 use super::source::{Image, Source};
 use super::{expression, warnings};
 use crate::sql;

@@ -10,7 +10,7 @@ const SCHEMA: &str = "CREATE TABLE users (id INTEGER PRIMARY KEY, name, secret U
 
 /// Writes to every column of every table, and looks for the secret in the outbox and the events.
 #[track_caller]
-fn assert_kept(app: &mut App, mirror: &mut Mirror, after: &str) {
+pub fn assert_kept(app: &mut App, mirror: &mut Mirror, after: &str) {
     let mut events = mirror.check(10);
     let list = "SELECT 'UPDATE ' || t.name || ' SET ' || c.name || ' = ' || c.name || ';'
                 FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' AND t.name NOT GLOB '_cdc*'";
@@ -106,6 +106,23 @@ fn only_a_release_by_name_ships_what_was_withheld() {
     assert_eq!(app.enable(&[], &["backup.secret"]).unwrap().skipped, [""; 0]);
     assert!(release(&app, "backup.secret").unwrap_err().to_string().ends_with("nothing is"));
     assert_kept(&mut app, &mut mirror, "a release");
+}
+
+#[test]
+fn a_new_column_that_is_named_after_an_excluded_one_is_withheld() {
+    let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD has_secret DEFAULT 1"));
+    assert_eq!(app.enable(&[], &["users.secret"]).unwrap().skipped, [""; 0]);
+    let mut mirror = app.mirror();
+    for step in [
+        "ALTER TABLE users ADD newSecret; UPDATE users SET newSecret = secret",
+        "ALTER TABLE users RENAME newSecret TO kept; ALTER TABLE users ADD secret_age DEFAULT 5",
+    ] {
+        app.run(step);
+        app.enable(&[], &[]).unwrap();
+        assert_kept(&mut app, &mut mirror, step);
+    }
+    assert_eq!(capture::release(&app.path, &["users.secret_age".into()]).unwrap().skipped.len(), 1);
+    assert!(show(&mirror.check(10)).contains(&"r users (1, 'ann', 1, 5)".into()));
 }
 
 #[test]
