@@ -67,7 +67,8 @@ impl Filter {
         Ok(self)
     }
 
-    fn stored(connection: &Connection) -> Result<Option<Self>> {
+    /// The filter as it was last saved.
+    pub(super) fn stored(connection: &Connection) -> Result<Option<Self>> {
         if !connection.has(VIEW)? {
             return Ok(None);
         }

@@ -5,8 +5,9 @@ use schema_core::backend::to_json;
 use schema_core::{Error, Result};
 
 use super::filter::{self, Filter};
+use super::source::Source;
 use super::{introspect, outbox, select, triggers};
-use crate::sql::{self, Queries};
+use crate::sql::Queries;
 
 /// The tables that are useless without each other.
 const TABLES: [&str; 3] = ["_cdc_log", "_cdc_images", "_cdc_state"];
@@ -33,27 +34,39 @@ fn is_whole(connection: &Connection) -> Result<bool> {
     Ok(connection.first::<bool>("SELECT 1 FROM _cdc_log LIMIT 1", [])?.is_some())
 }
 
-/// Whether someone else changed the schema. Intact triggers prove nothing: one may have been dropped and made
-/// again, and `VACUUM` renumbers rowids.
+/// Whether the triggers must be made anew.
 pub(crate) fn has_drifted(connection: &Connection) -> Result<bool> {
     if !is_enabled(connection)? {
         return Ok(false);
     }
+    let filter = Filter::load_or_default(connection)?;
+    // Most files have no secret, and need not have every table looked into at each open.
+    if filter.excluded.is_empty() {
+        return was_altered(connection);
+    }
+    Ok(current_sources(connection, &filter)?.is_none())
+}
+
+/// The tables that the triggers capture, unless they have [drifted](has_drifted).
+pub(super) fn current_sources(connection: &Connection, filter: &Filter) -> Result<Option<Vec<Source>>> {
+    if was_altered(connection)? {
+        return Ok(None);
+    }
+    let (sources, _) = select::sources(connection, filter)?;
+    let is_current = filter.excluded.is_empty() || !logs_a_secret(connection, &sources)?;
+    Ok(is_current.then_some(sources))
+}
+
+/// Whether someone else changed the schema. Intact triggers prove nothing: one may have been dropped and made
+/// again, and `VACUUM` renumbers rowids.
+fn was_altered(connection: &Connection) -> Result<bool> {
     Ok(!is_whole(connection)?
         || connection.first("SELECT schema_version FROM _cdc_state", [])?
-            != Some(schema_version(connection)?)
-        || logs_a_secret(connection)?)
+            != Some(schema_version(connection)?))
 }
 
 /// The triggers of release 0.1.0 log the columns that are computed from a secret one.
-fn logs_a_secret(connection: &Connection) -> Result<bool> {
-    let (filter, declared) = (Filter::load_or_default(connection)?, sql::declared_tables(connection)?);
-    let has_private = declared.iter().flat_map(|stored| &stored.table.columns).any(|column| column.private);
-    // Most files have no secret, and need not have every table looked into at each open.
-    if filter.excluded.names().is_empty() && !has_private {
-        return Ok(false);
-    }
-    let (sources, _) = select::sources(connection, &filter)?;
+fn logs_a_secret(connection: &Connection, sources: &[Source]) -> Result<bool> {
     let mut secrets =
         sources.iter().flat_map(|source| source.secrets.iter().map(|column| (&source.shape.name, column)));
     let logged = filter::captured(connection)?;

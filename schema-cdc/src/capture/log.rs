@@ -18,7 +18,7 @@ use super::outbox::Images;
 use super::redact::Redactions;
 use super::settle::Reader;
 use super::source::Source;
-use super::{control, install, outbox, select, snapshot};
+use super::{control, install, outbox, snapshot};
 use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
 
 /// The store that has the file open in this process, and through which it is written.
@@ -77,7 +77,7 @@ impl Capture {
 
     fn new(path: &Path, access: Access) -> Result<Self> {
         let (connection, file) = connect(path, &access)?;
-        Filter::load(&connection)?.ok_or_else(no_log)?;
+        Filter::stored(&connection)?.ok_or_else(no_log)?;
         Ok(Self {
             connection,
             path: path.to_owned(),
@@ -100,10 +100,9 @@ impl Capture {
                     || connection.first::<bool>("SELECT 1 FROM _cdc_log LIMIT 1", [])?.is_none()
                 {
                     let filter = Filter::load(connection)?.ok_or_else(no_log)?;
-                    if install::has_drifted(connection)? {
+                    let Some(sources) = install::current_sources(connection, &filter)? else {
                         return Ok(None);
-                    }
-                    let sources = select::sources(connection, &filter)?.0;
+                    };
                     let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
                     let declared = sql::declared_tables(connection)?;
                     let redactions = Redactions::new(&images, &sources, &filter.excluded, &declared);

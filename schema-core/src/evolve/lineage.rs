@@ -1,5 +1,7 @@
 //! The chain of structs that `from` links, and rows lifted along it.
 
+use std::sync::OnceLock;
+
 use crate::codec::{CellRef, CodecError, CodecResult, EncodedRow};
 use crate::{Descriptor, Member, Result, Table};
 
@@ -7,6 +9,8 @@ use crate::{Descriptor, Member, Result, Table};
 #[derive(Debug)]
 pub struct Lineage {
     stages: Vec<(&'static Descriptor, Table)>,
+    /// For each stage, the table that [`Self::lift`] reads its rows with.
+    readers: OnceLock<Vec<Table>>,
 }
 
 impl Lineage {
@@ -15,7 +19,7 @@ impl Lineage {
             std::iter::successors(Some(descriptor), |newer| Some(newer.previous.as_ref()?.descriptor));
         let mut stages = chain.map(|stage| Ok((stage, Table::of(stage)?))).collect::<Result<Vec<_>>>()?;
         stages.reverse();
-        Ok(Self { stages })
+        Ok(Self { stages, readers: OnceLock::new() })
     }
 
     /// The table as the program declares it now.
@@ -61,14 +65,16 @@ impl Lineage {
         version: u32,
         cell: impl Fn(&Member) -> Option<CellRef<'c>>,
     ) -> CodecResult<EncodedRow> {
-        let [(_, first), newer @ ..] = self.since(version) else {
+        let [_, newer @ ..] = self.since(version) else {
             return Err(CodecError::new(format_args!(
                 "it has version {version}, which is newer than this program"
             )));
         };
         let mut steps = newer.iter().filter_map(|(descriptor, _)| descriptor.previous.as_ref());
-        let row =
-            first.encode_cells(&cell).or_else(|_| self.with_private_defaults(first).encode_cells(&cell))?;
+        let readers = self
+            .readers
+            .get_or_init(|| self.stages.iter().map(|(_, old)| self.with_private_defaults(old)).collect());
+        let row = readers[readers.len() - 1 - newer.len()].encode_cells(cell)?;
         steps.try_fold(row, |row, step| (step.convert)(&row))
     }
 

@@ -21,10 +21,10 @@ pub(super) fn read_back(
     cursor: &mut Vec<u8>,
 ) -> Outcome<Vec<Row>> {
     const OWN: usize = 6;
-    if !tables::is_made(connection, table)? {
+    let mut names = tables::columns(connection, table)?;
+    if !tables::is_made(&names) {
         return Ok(Vec::new());
     }
-    let mut names = tables::columns(connection, table)?;
     // Selecting the sink's own twice would take the widest table past SQLite's limit.
     names.retain(|name| !tables::is_own(name));
     let find =

@@ -89,9 +89,9 @@ pub(super) fn columns(connection: &Connection, table: &str) -> Outcome<Vec<Strin
     Ok(connection.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?)
 }
 
-/// Whether the file has the table, and it is the sink's.
-pub(super) fn is_made(connection: &Connection, table: &str) -> Outcome<bool> {
-    Ok(columns(connection, table)?.iter().any(|name| name == "_cdc_key"))
+/// Whether a table with these columns is the sink's.
+pub(super) fn is_made(columns: &[String]) -> bool {
+    columns.iter().any(|name| name == "_cdc_key")
 }
 
 /// The sink's tables, or `only` that one.
@@ -119,12 +119,12 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
             "the sink keeps the column name `{name}` for itself; rename it, or use `enable --exclude {table}.{name}`"
         )));
     }
-    if connection.has(table)? && !is_made(connection, table)? {
+    let mut present = columns(connection, table)?;
+    if !is_made(&present) && connection.has(table)? {
         return Ok(Some(format!(
             "the sink's file has a `{table}` that the sink did not make; rename or drop that"
         )));
     }
-    let mut present = columns(connection, table)?;
     let is_new = present.is_empty();
     if is_new {
         present.extend(OWN_COLUMNS.iter().chain(&["_node"]).map(|&name| name.to_owned()));

@@ -23,7 +23,7 @@ pub(super) fn floors(connection: &Connection, node: &str, table: &str) -> Outcom
 pub(super) fn move_up(connection: &Connection, node: &str, rows: &[Row]) -> Outcome {
     for run in rows.chunk_by(|a, b| a.change.layout.table == b.change.layout.table) {
         let table = &run[0].change.layout.table;
-        if !tables::is_made(connection, table)? {
+        if !tables::is_made(&tables::columns(connection, table)?) {
             continue;
         }
         let update = format!(

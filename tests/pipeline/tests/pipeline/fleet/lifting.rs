@@ -36,6 +36,13 @@ fn rows_are_lifted_over_several_versions_and_verify() {
     let lines = std::fs::read_to_string(fleet.path("out")).unwrap();
     assert_has(&lines, r#""after":{"id":1,"c":"A","team":"none"}"#);
     assert_has(&lines, r#""schema_version":1"#);
+    fleet.version(5, "d<c team");
+    fleet.ok(&words("agent n1.db --node n1 --to jsonl:out --schemas schemas --once --audit 1ms"));
+    assert_has(
+        &std::fs::read_to_string(fleet.path("out")).unwrap(),
+        r#""after":{"id":1,"d":"A","team":"none"}"#,
+    );
+    fleet.ok(&words("verify n1.db --node n1 --against jsonl:out"));
 }
 
 #[test]
