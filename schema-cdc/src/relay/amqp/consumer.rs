@@ -26,6 +26,8 @@ const BATCH_BYTES: usize = 4 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 /// How many heartbeats a gap gets to close. A dead consumer holds its frames for three, and a slow one longer.
 const GAP_HEARTBEATS: u64 = 12;
+/// How long a consumer that runs once waits for an audit's next question.
+const LINGER: Duration = Duration::from_secs(10);
 
 /// Moves frames from a queue into a sink, acknowledging each only once the sink has committed it.
 pub struct Consumer {
@@ -37,6 +39,8 @@ pub struct Consumer {
     /// The nodes whose latest changes were dropped, because the sink has a later epoch of them.
     outdated: BTreeSet<String>,
     gaps: Gaps,
+    /// When it last answered a question of an audit or of `verify`.
+    answered: Option<Instant>,
     session: Option<Session>,
     runtime: Runtime,
 }
@@ -64,6 +68,7 @@ impl Broker {
             held: Vec::new(),
             outdated: BTreeSet::new(),
             gaps: Gaps::default(),
+            answered: None,
             session: None,
             runtime: remote::runtime()?,
         })
@@ -133,7 +138,8 @@ impl Consumer {
                 Duration::from_secs(GAP_HEARTBEATS * u64::from(self.broker.heartbeat)),
                 replies,
             )?;
-            let is_drained = self.take(until_empty).inspect_err(|_| self.disconnect())?;
+            let may_end = until_empty && self.answered.is_none_or(|answered| answered.elapsed() >= LINGER);
+            let is_drained = self.take(may_end).inspect_err(|_| self.disconnect())?;
             if self.held.is_empty() {
                 return Ok((!is_drained).then_some(0));
             }
@@ -233,6 +239,10 @@ impl Consumer {
         }
         for (node, question, queue) in &applied.questions {
             let answer = self.receiver.examine(node, question)?;
+            // The question that an agent asks on connecting is followed by no other.
+            if question.id != 0 {
+                self.answered = Some(Instant::now());
+            }
             replies.push((queue.clone(), postcard::to_stdvec(&answer).map_err(Failure::fatal)?));
         }
         Ok(replies)

@@ -130,6 +130,20 @@ fn an_agent_that_runs_once_audits_if_a_consumer_answers() {
 }
 
 #[test]
+fn a_consumer_that_runs_once_stays_for_an_audit() {
+    let fleet = Fleet::new(&["a"]);
+    fleet.round("a");
+    fleet.sql("sink", "UPDATE t SET v = 'wrong' WHERE id = 1");
+    // A difference is confirmed after this span too, during which the queue is empty.
+    std::thread::sleep(Duration::from_secs(2));
+    let mut agent = fleet.agent("a", &["--once", "--audit", "2s"]);
+    eventually(|| ensure(fleet.counts().0 == 2, "the heartbeat and the question are not queued"));
+    fleet.site.ok(&fleet.consume());
+    assert_eq!(fleet.mirrors("a"), Ok(()));
+    assert!(agent.wait().success());
+}
+
+#[test]
 fn the_audit_covers_every_queue_that_the_agent_names() {
     let mut fleet = Fleet::new(&["a"]);
     let second = format!("{}&queue=second", fleet.url);
