@@ -41,7 +41,7 @@ struct Link(Arc<Mutex<Network>>);
 
 impl Destination for Link {
     fn claim(&mut self, _: &str) -> Outcome<Greeting> {
-        Ok(Greeting { mark: self.0.lock().mark.clone(), epoch: 0 })
+        Ok(Greeting { mark: self.0.lock().mark.clone(), ..Greeting::default() })
     }
 
     /// The agent dies before the mark, after it, or after any part of the frame has gone.
@@ -84,7 +84,7 @@ impl Destination for Link {
 
 impl Witness for Link {
     fn ask(&mut self, _: &str, _: Question) -> Outcome {
-        Err(Failure::fatal("an agent that runs once asks nothing"))
+        Err(Failure::fatal("no audit is due in so short a run"))
     }
 
     fn answer(&mut self, _: Duration) -> Outcome<Option<Answer>> {
@@ -125,6 +125,9 @@ impl BusyLog {
 }
 
 impl Log for BusyLog {
+    fn path(&self) -> Option<&Path> {
+        self.log.path()
+    }
     fn head(&mut self) -> schema_core::Result<Anchor> {
         self.log.head().map(|anchor| self.blind(anchor))
     }

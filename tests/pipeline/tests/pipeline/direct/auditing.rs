@@ -1,15 +1,16 @@
-//! What a comparison does with lost answers, a sink that cannot be read, and a long log.
+//! When audits are made, and what a comparison does with lost answers, a sink that cannot be read, and a long log.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use schema_cdc::Outcome;
 use schema_cdc::capture::Capture;
 use schema_cdc::relay::{
     Agent, Answer, Control, Destination, Endpoint, Finding, Frame, Greeting, Mark, Patience, Question,
-    Witness, verify,
+    Receiver, Witness, verify,
 };
+use schema_cdc::sink::{FileRecords, Position, Records, Refusal, Row, Sink};
+use schema_cdc::{Failure, Outcome};
 use schema_core::Result;
 use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume};
 
@@ -61,13 +62,87 @@ fn the_audit_asks_again_when_an_answer_is_lost() {
     assert_eq!(running.join().unwrap(), Ok(()));
 }
 
+/// Keeps no rows, and counts the times that it is asked for them.
+struct WriteOnly(FileRecords, Arc<AtomicUsize>);
+
+impl Sink for WriteOnly {
+    fn apply(&mut self, _: &str, _: &[Row]) -> Outcome<Vec<Refusal>> {
+        Ok(Vec::new())
+    }
+
+    fn keep(&mut self, _: &str, _: &[Row]) -> Outcome {
+        Ok(())
+    }
+
+    fn raise_floor(&mut self, _: &str, _: Option<&str>, _: Position) -> Outcome {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Outcome {
+        Ok(())
+    }
+
+    fn records(&mut self) -> &mut dyn Records {
+        &mut self.0
+    }
+
+    fn read_back(&mut self, _: &str, _: &str, _: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        Err(Failure::Unsupported("it keeps no rows".into()))
+    }
+}
+
 #[test]
-fn the_audit_says_once_that_a_sink_cannot_be_read() {
-    let site = captured(&format!("{NOTES}; CREATE TABLE more (v)"));
-    let agent = site.spawn(&words("agent app.db --node edge --to jsonl:changes.jsonl --audit 100ms"));
-    says(&agent, "cannot be read back");
-    std::thread::sleep(Duration::from_secs(1));
-    assert_eq!(agent.log().matches("cannot be read back").count(), 1);
+fn the_audit_passes_over_a_sink_that_cannot_be_read() {
+    let (site, asked) = (captured(NOTES), Arc::new(AtomicUsize::new(0)));
+    let sink = WriteOnly(FileRecords::open(site.path("state.db")).unwrap(), asked.clone());
+    let log = || Capture::open(site.path("app.db")).unwrap();
+    let agent = Agent::new(log(), "edge", "own", Box::new(Receiver::new(Box::new(sink)))).unwrap();
+    let head = log().head().unwrap();
+    assert_eq!(agent.audit(Some(Duration::ZERO)).run(&Control::once(Duration::ZERO)), Ok(()));
+    assert_eq!((asked.load(Ordering::Relaxed), log().head().unwrap()), (1, head));
+}
+
+/// Sets when the last audit ended, in hours from now.
+fn set_last_audit(site: &Site, hours: i64) {
+    let schedule = format!("json_object('ended_ms', (unixepoch() + {hours} * 3600) * 1000)");
+    let set = format!("UPDATE _sink_records SET record = json_set(record, '$.audit', {schedule})");
+    site.sql("central.db", &format!("{set} WHERE key = 'mark/edge'"));
+}
+
+#[test]
+fn an_agent_that_runs_once_makes_the_audit_that_is_due_and_no_other() {
+    // The second has a clock that was set back.
+    for (options, hours) in [("", -25), ("--read-only", 9000)] {
+        let site = mirrored(NOTES);
+        let mends = || {
+            site.ok(&words(&format!("{AGENT} --once {options}")));
+            site.mirrors("app.db", "edge", "central.db").is_ok()
+        };
+        write_blob(&site);
+        assert!(!mends());
+        set_last_audit(&site, -23);
+        assert!(!mends());
+        set_last_audit(&site, hours);
+        assert!(mends());
+        site.sql("central.db", "DELETE FROM notes WHERE id = 1");
+        assert!(!mends());
+    }
+}
+
+#[test]
+fn a_restarted_agent_goes_on_with_the_audit_where_it_was() {
+    let site = mirrored(&format!("{NOTES}; CREATE TABLE more AS SELECT 1 AS v"));
+    site.sql("central.db", "DELETE FROM notes");
+    set_last_audit(&site, -25);
+    let mut agent = site.spawn(&words(AGENT));
+    let is_halfway = "SELECT count(*) FROM _sink_records WHERE record LIKE '%\"after\":\"more\"%'";
+    eventually(|| ensure(number(&site, "central.db", is_halfway) == 1, "`more` has not been compared"));
+    assert!(agent.terminate().success());
+    site.sql("central.db", "DELETE FROM more");
+    site.ok(&words(&format!("{AGENT} --once")));
+    let rows = |table| number(&site, "central.db", &format!("SELECT count(*) FROM {table}"));
+    assert_eq!((rows("more"), rows("notes")), (0, 3));
 }
 
 /// Counts the entries that are read.
