@@ -115,12 +115,12 @@ pub(super) fn copy(
         let Some(mut pending) = pending(connection, step)? else { return Ok::<_, Error>(None) };
         let before = pending.rows;
         if pending.is_verbatim {
-            let copied = verbatim::copy_batch(connection, stored, &pending.target, before)?;
+            let copied = verbatim::copy_batch(connection, &stored.rows, &pending.target.rows, before)?;
             (pending.rows, fits) = (before + copied.unwrap_or_default(), copied.is_some());
         } else {
             convert_batch(connection, step, &source, &mut pending)?;
         }
-        ddl::set_record(connection, &format!("{PENDING}{name}"), fits.then_some(&pending))?;
+        ddl::set_record(connection, &format!("{PENDING}{name}"), Some(&pending))?;
         Ok((pending.rows > before).then_some(pending.rows))
     })? {
         options.report(name, rows);

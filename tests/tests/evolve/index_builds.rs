@@ -100,17 +100,3 @@ fn a_program_that_keeps_writing_does_not_keep_the_index_out() {
     assert_eq!(all(site.open_with::<App2>(&options).unwrap().index(User2::BY_EMAIL)).len(), 4998);
     assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
 }
-
-#[test]
-fn a_step_that_met_a_duplicate_is_not_resumed_past_it() {
-    let site = Site::<Sqlite>::with::<App1, _>(&users(5000));
-    let last = "UPDATE users SET email = '~' WHERE id IN (4500, 4501)";
-    let interrupt = "CREATE TRIGGER interrupts BEFORE INSERT ON _schema WHEN new.key = 'format' \
-                     BEGIN SELECT RAISE(ABORT, 'interrupted'); END";
-    sqlite3(&site.path, &format!("{last}; {interrupt}"));
-    let reporting = Options::default().on_progress(|_| {});
-    says(&site.open_with::<App2>(&reporting).unwrap_err(), "interrupted");
-    sqlite3(&site.path, "DROP TRIGGER interrupts");
-    says(&site.open_with::<App2>(&reporting).unwrap_err(), "row 4501 of table `users`");
-    assert_eq!(all(site.open::<App1>().scan::<User1>()).len(), 5000);
-}

@@ -38,22 +38,14 @@ fn body(definition: &str, table: &str) -> String {
     body + &definition[from..]
 }
 
-/// Copies the next rows after the `done` ones, and counts them. `None` if one of them breaks a constraint,
-/// which leaves the copy with gaps.
-pub(super) fn copy_batch(
-    connection: &Connection,
-    stored: &Placement,
-    target: &Placement,
-    done: u64,
-) -> Result<Option<u64>> {
-    let (shape, from, to) =
-        (introspect::shape(connection, &stored.rows)?, quote(&stored.rows), quote(&target.rows));
+/// Copies the next rows after the `done` ones, and counts them. `None` if one of them breaks a constraint.
+pub(super) fn copy_batch(connection: &Connection, from: &str, to: &str, done: u64) -> Result<Option<u64>> {
+    let (shape, from, to) = (introspect::shape(connection, from)?, quote(from), quote(to));
     let rowid = shape.rowid().filter(|_| !shape.key_is_rowid).map(String::from);
-    let kept = shape.columns.iter().filter(|column| !column.is_generated).map(|column| quote(&column.name));
+    let stored = shape.columns.iter().filter(|column| !column.is_generated).map(|column| quote(&column.name));
     let key = || shape.key.iter().map(|part| quote(&shape.columns[part.column].name)).collect();
     let order: Vec<_> = rowid.clone().map_or_else(key, |rowid| vec![rowid]);
-    let listed: Vec<_> = kept.chain(rowid).collect();
-    let (columns, terms) = (listed.join(", "), order.join(", "));
+    let (columns, terms) = (join(stored.chain(rowid), ", ", |name| name), order.join(", "));
     // The copy itself tells the place: a saved rowid would be wrong once the file is loaded from a dump.
     let last = format!(
         "SELECT {terms} FROM {to} ORDER BY {} LIMIT 1",
@@ -68,15 +60,8 @@ pub(super) fn copy_batch(
     let rest = format!("SELECT {columns} FROM {from} {after} ORDER BY {terms}");
     let batches = (usize::try_from(done).unwrap_or(usize::MAX) / BATCH_ROWS / 2).clamp(1, MOST_BATCHES);
     let rows = rows_that_fit(connection, &rest, &last, batches)?;
-    // In the order of a new index, a step visits each of its pages once.
-    let new = target.table.indexes.iter().find(|index| !stored.table.indexes.contains(index));
-    let sorting = new.into_iter().flat_map(|index| &index.columns).map(|column| quote(column)).chain(order);
-    let sorting = sorting.filter_map(|term| listed.iter().position(|name| *name == term));
-    let sorting = join(sorting, ", ", |at| (at + 1).to_string());
-    let insert = format!(
-        "INSERT OR FAIL INTO {to} ({columns}) SELECT * FROM ({rest} LIMIT {rows}) ORDER BY {sorting}"
-    );
-    let mut insert = connection.prepare(&insert).or_fail()?;
+    let mut insert =
+        connection.prepare(&format!("INSERT OR FAIL INTO {to} ({columns}) {rest} LIMIT {rows}")).or_fail()?;
     sql::bind_all(&mut insert, &last)?;
     match insert.raw_execute() {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => Ok(None),
