@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, PAGE_BYTES, now_ms};
+use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, now_ms};
 
 use super::audit::SelfAudit;
 use super::control::{Run, TICK};
@@ -12,6 +12,8 @@ use crate::{Failure, Outcome};
 
 /// The most changes in one delivery.
 const FRAME_CHANGES: usize = 8192;
+/// A delivery takes no further page once it has this much. Each waits for two syncs of a broker.
+const FRAME_BYTES: usize = 4 << 20;
 /// Each prune is a write that can get in the application's way, so it waits for this many records or this long.
 const PRUNE_RECORDS: u64 = 50_000;
 const PRUNE_INTERVAL: Duration = Duration::from_mins(1);
@@ -195,8 +197,8 @@ impl<L: Log> Agent<L> {
         let mut frame = Frame { node: self.node.clone(), ..Frame::default() };
         let (mut bytes, started_ms) = (0, now_ms());
         let mut is_drained = false;
-        while !is_drained && frame.changes.len() < FRAME_CHANGES / 2 && bytes < PAGE_BYTES / 2 {
-            let events = self.feed.read(FRAME_CHANGES)?;
+        while !is_drained && frame.changes.len() < FRAME_CHANGES / 2 && bytes < FRAME_BYTES {
+            let events = self.feed.read(FRAME_CHANGES - frame.changes.len())?;
             is_drained = events.is_empty();
             frame.changes.reserve(events.len());
             for event in events {

@@ -86,6 +86,7 @@ impl Frame {
     /// The frame as bytes.
     pub fn encode(&self) -> Vec<u8> {
         let mut to = Writer { bytes: [MAGIC, &[FORMAT_VERSION], &[0; 8]].concat(), layouts: Vec::new() };
+        to.bytes.reserve(self.changes.iter().map(Change::size).sum());
         to.put(&Part::Sender { node: self.node.clone(), epoch: self.epoch });
         self.changes.iter().for_each(|change| to.change(change, false));
         self.oversized.iter().for_each(|change| to.change(change, true));

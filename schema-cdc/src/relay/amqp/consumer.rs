@@ -16,7 +16,7 @@ use super::marks::Notice;
 use super::replies::{Replies, Reply};
 use super::topology::look_at;
 use crate::relay::control::{Run, TICK};
-use crate::relay::{Control, Frame, Question, Receiver, letters};
+use crate::relay::{Control, Frame, Question, Receiver, letters, nodes};
 use crate::{Failure, Outcome, remote};
 
 /// The most frames held unacknowledged. Small ones from many nodes share one commit.
@@ -145,8 +145,7 @@ impl Consumer {
             }
         }
         let applied = self.apply()?;
-        applied.senders.keys().try_for_each(|node| self.gaps.watch(self.receiver.sink(), node))?;
-        self.replies_to(&applied)?.into_iter().for_each(|reply| replies.send(reply));
+        self.follow_up(&applied)?.into_iter().for_each(|reply| replies.send(reply));
         self.acknowledge().inspect_err(|_| self.disconnect()).map(|()| Some(applied.changes))
     }
 
@@ -223,11 +222,13 @@ impl Consumer {
         self.receiver.sink().commit().map(|()| applied)
     }
 
-    fn replies_to(&mut self, applied: &Applied) -> Outcome<Vec<Reply>> {
+    /// Looks at the records of a committed batch's nodes, and returns what they are to be told.
+    fn follow_up(&mut self, applied: &Applied) -> Outcome<Vec<Reply>> {
         let mut replies = Vec::new();
-        // The broker knows nothing of an epoch that reached the sink by another path.
         for (node, &(epoch, as_of_ms)) in &applied.senders {
-            let known = self.receiver.examine(node, &Question { id: 0, table: None, seed: 0 })?;
+            let known = nodes::get(self.receiver.sink().records(), node)?;
+            self.gaps.watch(&known);
+            // The broker knows nothing of an epoch that reached the sink by another path.
             if known.epoch <= epoch {
                 self.outdated.remove(node);
                 continue;

@@ -22,12 +22,11 @@ impl Gaps {
     }
 
     /// Looks at a node's record, which has changed.
-    pub(super) fn watch(&mut self, sink: &mut dyn Sink, name: &str) -> Outcome {
-        let Some(open) = &mut self.open else { return Ok(()) };
-        let (known, gap) = (open.remove(name), nodes::get(sink.records(), name)?.gap());
+    pub(super) fn watch(&mut self, node: &nodes::Node) {
+        let Some(open) = &mut self.open else { return };
+        let known = open.remove(&node.name);
         let since = |gap| known.filter(|(known, _)| *known == gap).unwrap_or_else(|| (gap, Instant::now()));
-        open.extend(gap.map(|gap| (name.to_owned(), since(gap))));
-        Ok(())
+        open.extend(node.gap().map(|gap| (node.name.clone(), since(gap))));
     }
 
     /// Records as lost the gaps that have not moved for `patience`, and returns their nodes and epochs.
@@ -50,7 +49,7 @@ impl Gaps {
             if node.has_lost_frames() {
                 lost.push((name, gap.epoch));
             } else {
-                self.watch(sink, &name)?;
+                self.watch(&node);
             }
         }
         Ok(lost)
