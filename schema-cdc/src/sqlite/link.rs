@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use rusqlite::{Connection, PrepFlags, Row, Statement};
-use schema_core::{Error, Result};
+use schema_core::Result;
 use slab::Slab;
 
 use super::statements::{Purpose, Statements};
@@ -164,10 +164,9 @@ impl Link {
     pub(super) fn stop(&self, running: Running) {
         self.0.with_dependent(|_, shelf| {
             let places = &mut shelf.borrow_mut().places;
-            if let Some(mut statement) = places.remove(running.place) {
-                drop(statement.raw_query());
-                places[running.home] = Some(statement);
-            }
+            let mut statement = places.remove(running.place).expect("it is not lent");
+            drop(statement.raw_query());
+            places[running.home] = Some(statement);
         });
     }
 
@@ -187,11 +186,10 @@ impl Link {
     #[inline]
     fn lend<R>(&self, place: usize, work: impl FnOnce(&mut Statement<'_>) -> Result<R>) -> Result<R> {
         self.0.with_dependent(|_, shelf| {
-            let taken = shelf.borrow_mut().places[place].take();
-            let mut statement = taken.ok_or_else(|| Error::Engine("a panic ended this scan".into()))?;
-            let result = work(&mut statement);
-            shelf.borrow_mut().places[place] = Some(statement);
-            result
+            let taken = shelf.borrow_mut().places[place].take().expect("it is prepared, and not lent twice");
+            work(&mut scopeguard::guard(taken, |statement| {
+                shelf.borrow_mut().places[place] = Some(statement)
+            }))
         })
     }
 }

@@ -161,6 +161,8 @@ fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Opti
             return Ok(());
         }
         ddl::create_records(connection)?;
+        // A program that has the file open looks at the records only when SQLite's own schema has changed.
+        connection.script("CREATE VIEW _schema_touch AS SELECT 1; DROP VIEW _schema_touch")?;
         ddl::set_record(connection, BUILDING, None::<&()>)?;
         let rewritten: Vec<_> = copied.iter().map(|step| &step.table().name[..]).collect();
         rewrite::keep_working(connection, &rewritten, || {

@@ -32,7 +32,10 @@ impl Session<'_> {
             }
             found
         });
-        found.map_err(|error| guard.check(connection, tables).err().unwrap_or(error))
+        if is_alone && found.is_err() {
+            guard.check(connection, tables)?;
+        }
+        found
     }
 }
 

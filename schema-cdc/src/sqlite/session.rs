@@ -66,6 +66,7 @@ impl Drop for Session<'_> {
     #[inline]
     fn drop(&mut self) {
         if !self.connection().is_autocommit() {
+            // As `sql::roll_back`, with a statement that is quicker to find.
             let _ = self.connection().execute(Fixed::Rollback);
         }
         if let Held::Reader(reader) = &mut self.held {

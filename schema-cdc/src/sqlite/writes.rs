@@ -9,7 +9,7 @@ use super::session::Session;
 use super::statements::Purpose;
 use crate::sql::{self, OrFail, Queries};
 
-/// A statement keeps SQLite's copy of its last row, unless that is larger.
+/// A statement keeps SQLite's copy of its last row, up to this size.
 const KEPT_BYTES: usize = 128 << 10;
 
 impl Session<'_> {
@@ -21,7 +21,7 @@ impl Session<'_> {
             Op::Put { table, key, value, replace } => {
                 link.with(engine.statement(table, Purpose::Put { replace }), |statement| {
                     let result = engine.tables[table].put(link, statement, key, value, replace);
-                    if value.len() > KEPT_BYTES {
+                    if key.len() + value.len() > KEPT_BYTES {
                         statement.clear_bindings();
                     }
                     result

@@ -17,7 +17,7 @@ pub use crate::placement::{
     FORMAT_KEY, FORMAT_VERSION, Placement, check_format, free_name, from_json, to_json,
 };
 pub use crate::row::{visit_bytes, visit_cells};
-pub use crate::span::{Edge, Span};
+pub use crate::span::{Edge, EdgeBytes, Span};
 pub use crate::table::IndexValue;
 pub use crate::visit::Visit;
 
@@ -93,7 +93,8 @@ pub trait Rows {
     /// Goes to the first row of `query`, whose span is not empty.
     fn start(&mut self, query: &Query) -> Result<()>;
 
-    /// Visits the next row, with the same kind of visitor since the start. After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
+    /// Visits the next row, with the same kind of visitor since the start.
+    /// After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>>;
 }
 

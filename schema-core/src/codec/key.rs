@@ -100,6 +100,7 @@ enum Room<'a> {
 }
 
 impl<'a> KeyDecoder<'a> {
+    /// `spare` is empty.
     #[inline]
     pub(crate) fn new(rest: &'a [u8], raw: bool, spare: &'a mut KeyBuf) -> Self {
         Self { rest, room: (!raw).then_some(Room::Unused(spare)) }

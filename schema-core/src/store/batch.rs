@@ -11,7 +11,8 @@ use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, row};
 
 /// Writes to any tables of catalog `C`, applied in order and atomically by [`Store::write`](crate::Store::write).
 ///
-/// Rows are encoded as they are added, so a batch borrows nothing. A call that fails adds nothing.
+/// Rows are encoded as they are added, so a batch borrows nothing. A call that fails adds nothing. A new
+/// batch takes over up to 4 MiB that its thread's earlier writes left.
 #[must_use = "a batch does nothing until it is written"]
 pub struct Batch<C> {
     entries: Vec<Entry>,

@@ -23,7 +23,8 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         self.0.clear();
         self.0.shrink_to(KEPT_BYTES);
-        let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+        let own = std::mem::take(&mut self.0);
+        let _ = SPARE.try_with(|spare| spare.set(std::cmp::max_by_key(spare.take(), own, Vec::capacity)));
     }
 }
 

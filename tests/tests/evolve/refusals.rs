@@ -177,17 +177,29 @@ fn a_program_that_has_the_file_open_is_stopped_by_a_migration() {
         |db| db.scan::<InEuros>().for_each_view(drop),
     ];
     for (call, is_cached) in calls.iter().flat_map(|call| [(call, false), (call, true)]) {
-        let site = Site::<Sqlite>::with::<Euros, _>(&[InEuros { id: 1, amount: 5 }]);
-        let old = site.open::<Euros>();
-        if is_cached {
-            assert_eq!((call(&old), call(&old)), (Ok(()), Ok(())));
+        for is_rewritten in [false, true] {
+            let site = Site::<Sqlite>::with::<Euros, _>(&[InEuros { id: 1, amount: 5 }]);
+            let old = site.open::<Euros>();
+            if is_cached {
+                assert_eq!((call(&old), call(&old)), (Ok(()), Ok(())));
+            }
+            if is_rewritten {
+                assert_eq!(rows::<InCents>(&site.open::<Cents>()), [InCents { id: 1, amount: 500 }]);
+            } else {
+                site.open::<Euros2>();
+            }
+            let refused = Err(Error::NewerDatabase { table: "prices".into(), stored: 2, version: 1 });
+            assert_eq!((call(&old), call(&old)), (refused.clone(), refused));
+            assert_eq!(
+                sqlite3(&site.path, "SELECT amount FROM prices").trim(),
+                if is_rewritten { "500" } else { "5" }
+            );
         }
-        let new = site.open::<Cents>();
-        let refused = Err(Error::NewerDatabase { table: "prices".into(), stored: 2, version: 1 });
-        assert_eq!((call(&old), call(&old)), (refused.clone(), refused));
-        assert_eq!(rows::<InCents>(&new), [InCents { id: 1, amount: 500 }]);
     }
 }
+
+// Like an appended variant, this changes no SQL.
+table!(Euros2: InEuros2(name = "prices", version = 2) { #[schema(key)] id: u8, #[schema(unique)] amount: u32 });
 
 table!(Plain: PlainRow(name = "default") { #[schema(key)] id: u8, amount: u32 });
 table!(Wider: WiderRow(name = "default", version = 2) { #[schema(key)] id: u8, amount: u32, #[schema(since = 2, default)] tax: u8 });
@@ -211,4 +223,5 @@ fn a_read_only_program_is_stopped_by_a_migration<E: Backend>() {
     check::<E, Plain, Wider, _>(PlainRow { id: 1, amount: 5 });
     check::<E, Plain, Moved, _>(PlainRow { id: 1, amount: 5 });
     check::<E, Euros, Cents, _>(InEuros { id: 1, amount: 5 });
+    check::<E, Euros, Euros2, _>(InEuros { id: 1, amount: 5 });
 }
