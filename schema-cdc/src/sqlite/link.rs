@@ -188,7 +188,7 @@ impl Link {
         self.0.with_dependent(|_, shelf| {
             let taken = shelf.borrow_mut().places[place].take().expect("it is prepared, and not lent twice");
             work(&mut scopeguard::guard(taken, |statement| {
-                shelf.borrow_mut().places[place] = Some(statement)
+                shelf.borrow_mut().places[place] = Some(statement);
             }))
         })
     }

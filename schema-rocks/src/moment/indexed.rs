@@ -62,6 +62,7 @@ impl IndexedRows {
         self.values.clear();
         self.bytes.clear();
         self.returned = 0;
+        self.keys.reserve(FETCHED_ROWS);
         while self.keys.len() < FETCHED_ROWS
             && let Some((_, key)) = entries.next()?
         {
@@ -72,6 +73,10 @@ impl IndexedRows {
         }
         moment.with_values(table.rows, &self.keys, |_, value| {
             let start = self.bytes.len();
+            if start == 0 {
+                self.bytes.reserve(value.map_or(0, <[u8]>::len).min(SMALL_BYTES) * (self.keys.len() + 1));
+                self.values.reserve(FETCHED_ROWS);
+            }
             self.bytes.extend_from_slice(value.unwrap_or_default());
             self.values.push(value.map(|_| start..self.bytes.len()));
             Ok(())
