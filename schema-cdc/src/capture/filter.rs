@@ -1,17 +1,14 @@
 //! Which tables and columns are captured.
 
-use std::sync::Arc;
-
 use rusqlite::Connection;
 use schema_core::backend::{check_format, from_json, to_json};
-use schema_core::changes::Layout;
 use schema_core::{Cell, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::exclusions::{self, Exclusions};
 use super::name::{self, Name};
-use super::{introspect, outbox, private};
-use crate::sql::{self, Queries, quote};
+use super::{introspect, private};
+use crate::sql::{Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
 pub(super) const VIEW: &str = "_cdc_filter";
@@ -59,11 +56,7 @@ impl Filter {
                 }
             }
         }
-        let declared = sql::declared_tables(connection)?;
-        self.excluded.follow(connection, &declared)?;
-        if !self.excluded.is_empty() {
-            self.excluded.withhold_copies(&Name::all(connection)?, &captured(connection)?, &declared);
-        }
+        self.excluded.catch_up(connection, self.all_tables)?;
         Ok(self)
     }
 
@@ -159,13 +152,6 @@ impl Filter {
     pub(super) fn named_tables(&self) -> &[String] {
         &self.tables
     }
-}
-
-/// The tables that have been captured until now.
-pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
-    let images = connection.has("_cdc_images")?.then(|| outbox::images(connection)).transpose()?;
-    let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
-    Ok(current.map(|(image, _)| image.layout).collect())
 }
 
 /// The number of each chosen table's tracer, and the table's present name.

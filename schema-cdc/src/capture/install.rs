@@ -69,7 +69,7 @@ fn was_altered(connection: &Connection) -> Result<bool> {
 fn logs_a_secret(connection: &Connection, sources: &[Source]) -> Result<bool> {
     let mut secrets =
         sources.iter().flat_map(|source| source.secrets.iter().map(|column| (&source.shape.name, column)));
-    let logged = filter::captured(connection)?;
+    let logged = outbox::captured(connection)?;
     Ok(secrets.any(|(table, column)| {
         logged.iter().any(|layout| layout.table == *table && layout.position(column).is_some())
     }))
@@ -87,9 +87,20 @@ pub(crate) fn change_schema(
         drop_triggers(connection)?;
         change()?;
         let Some(filter) = Filter::load(connection)? else { return Ok(()) };
+        #[cfg(feature = "relay")]
+        warn_of_withheld(connection, &filter)?;
         filter.save(connection)?;
         install(connection, &filter, |table| drifted || touched.iter().any(|touched| touched == table))
     })
+}
+
+/// An agent that renews the triggers shows no report, and sinks are about to lose these values if they had them.
+#[cfg(feature = "relay")]
+fn warn_of_withheld(connection: &Connection, filter: &Filter) -> Result<()> {
+    let stored = Filter::stored(connection)?.unwrap_or_default().excluded;
+    let new = filter.excluded.names().iter().filter(|name| !stored.names().contains(name));
+    new.filter_map(super::name::Name::why_withheld).for_each(|why| log::warn!("not capturing {why}"));
+    Ok(())
 }
 
 /// Drops the triggers that log. Tracers stay, to follow the renames that may come.
@@ -118,7 +129,7 @@ fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&s
         )?;
     }
     connection.script("CREATE TABLE IF NOT EXISTS _cdc_cursors (name TEXT PRIMARY KEY, bookmark TEXT NOT NULL) WITHOUT ROWID")?;
-    let (images, mut gone) = (outbox::images(connection)?, filter::captured(connection)?);
+    let (images, mut gone) = (outbox::images(connection)?, outbox::captured(connection)?);
     connection.run("UPDATE _cdc_images SET is_current = 0", [])?;
     for source in &sources {
         let (table, known) =

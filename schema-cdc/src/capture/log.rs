@@ -104,8 +104,7 @@ impl Capture {
                         return Ok(None);
                     };
                     let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
-                    let declared = sql::declared_tables(connection)?;
-                    let redactions = Redactions::new(&images, &sources, &filter.excluded, &declared);
+                    let redactions = Redactions::new(&images, &sources, &filter.excluded);
                     *known = Known {
                         schema_version: version,
                         images,

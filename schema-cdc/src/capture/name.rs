@@ -3,7 +3,8 @@
 //! A *tracer* is a trigger that does nothing, but whose text SQLite rewrites on a rename.
 
 use rusqlite::Connection;
-use schema_core::Result;
+use schema_core::backend::Placement;
+use schema_core::{Result, Table};
 use serde::{Deserialize, Serialize};
 
 use super::{expression, introspect};
@@ -43,6 +44,27 @@ pub(super) fn trace(connection: &Connection, prefix: &str, names: &[Name]) -> Re
     })
 }
 
+/// The struct that declares a table. SQLite finds the table whatever its case, so the struct still does.
+pub(super) fn owner<'d>(declared: &'d [Placement], table: &str) -> Option<&'d Table> {
+    declared.iter().map(|stored| &stored.table).find(|owner| owner.name.eq_ignore_ascii_case(table))
+}
+
+/// Whether `part` is whole words of `name`, as `token` is of `new_token`, `newToken` and `token2`.
+pub(super) fn has_words(name: &str, part: &str) -> bool {
+    let is_boundary = |at: usize| {
+        let mut rest = name[at..].chars();
+        let (Some(left), Some(right)) = (name[..at].chars().next_back(), rest.next()) else { return true };
+        !(left.is_alphabetic() && right.is_alphabetic())
+            || (right.is_uppercase() && (left.is_lowercase() || rest.next().is_some_and(char::is_lowercase)))
+    };
+    (0..name.len()).any(|at| {
+        let end = at + part.len();
+        name.get(at..end).is_some_and(|found| found.eq_ignore_ascii_case(part))
+            && is_boundary(at)
+            && is_boundary(end)
+    })
+}
+
 /// A table, or one of its columns.
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub(super) struct Name {
@@ -77,6 +99,16 @@ impl Name {
     /// Whether it is a secret itself, and not just a possible copy of one.
     pub(super) fn is_original(&self) -> bool {
         self.like.is_none() || self.is_private
+    }
+
+    /// Why it is not shipped, unless the operator excluded it.
+    pub(super) fn why_withheld(&self) -> Option<String> {
+        let original = self.like.as_ref()?;
+        Some(if self.is_private {
+            format!("`{self}`: it is the private `{original}`, renamed; to ship it, use `schema-cdc release`")
+        } else {
+            format!("`{self}`: it may be a copy of `{original}`; if not, ship it with `schema-cdc release`")
+        })
     }
 
     /// Every table and column in the file.

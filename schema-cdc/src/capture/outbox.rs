@@ -4,10 +4,11 @@
 //! application's write. A record wider than a row starts in rows with no tag and ends in the tagged one.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rusqlite::{Connection, Row};
 use schema_core::backend::from_json;
-use schema_core::changes::{Anchor, hash_cells};
+use schema_core::changes::{Anchor, Layout, hash_cells};
 use schema_core::{Cell, CellRef, Error, Result};
 
 use super::source::Image;
@@ -113,6 +114,13 @@ pub(super) fn images(connection: &Connection) -> Result<Images> {
         .into_iter()
         .map(|(id, text, is_current)| Ok((id, (from_json("_cdc_images", text)?, is_current))))
         .collect()
+}
+
+/// The tables that have been captured until now.
+pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
+    let images = connection.has("_cdc_images")?.then(|| images(connection)).transpose()?;
+    let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
+    Ok(current.map(|(image, _)| image.layout).collect())
 }
 
 pub(super) fn head(connection: &Connection) -> Result<Anchor> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use schema_core::backend::Placement;
 use schema_core::changes::{Entry, Layout};
 
 use super::exclusions::Exclusions;
@@ -14,21 +13,15 @@ use super::source::Source;
 pub(super) struct Redactions(Vec<(Arc<Layout>, Option<Arc<Layout>>)>);
 
 impl Redactions {
-    pub(super) fn new(
-        images: &Images,
-        sources: &[Source],
-        excluded: &Exclusions,
-        declared: &[Placement],
-    ) -> Self {
+    pub(super) fn new(images: &Images, sources: &[Source], excluded: &Exclusions) -> Self {
         let redact = |logged: &Arc<Layout>| {
-            let source = sources.iter().find(|source| source.shape.name == logged.table);
-            let declared = declared.iter().find(|stored| stored.table.name == logged.table);
+            let source = sources.iter().find(|source| source.shape.name.eq_ignore_ascii_case(&logged.table));
             let is_excluded = |column: &str| excluded.ever_had(&logged.table, Some(column));
             // A column that is gone since may have been computed from an excluded one.
             let has_excluded = logged.columns.iter().any(|column| is_excluded(&column.name));
             let is_secret = |column: &String| {
                 is_excluded(column)
-                    || declared.is_some_and(|stored| stored.table.is_private(column))
+                    || excluded.is_private(&logged.table, column)
                     || source.is_some_and(|source| source.secrets.contains(column))
                     || (has_excluded
                         && source.is_none_or(|source| source.layout().position(column).is_none()))

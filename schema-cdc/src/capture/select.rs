@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::filter::Filter;
 use super::introspect::{self, Shape};
-use super::name::Name;
+use super::name;
 use super::source::{Image, Source};
 use super::{expression, warnings};
 use crate::sql;
@@ -38,20 +38,19 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
         filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
     );
     for name in &tables {
-        let declared = declared.iter().map(|stored| &stored.table).find(|table| table.name == *name);
+        let declared = name::owner(&declared, name);
         if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) {
             continue;
         }
         if let Some(excluded) = filter.excluded.find(name, None) {
-            report.skipped.extend(withheld(excluded));
+            report.skipped.extend(excluded.why_withheld());
             continue;
         }
         let shape = introspect::shape(connection, name)?;
         let inputs = expression::of_generated(&introspect::definition(connection, name)?, &shape);
         let is_secret = |at: &usize| {
             let column = &shape.columns[*at].name;
-            filter.excluded.find(name, Some(column)).is_some()
-                || declared.is_some_and(|table| table.is_private(column))
+            filter.excluded.find(name, Some(column)).is_some() || filter.excluded.is_private(name, column)
         };
         let secret_input = |column: &str| inputs.get(column).into_iter().flatten().copied().find(is_secret);
         let columns = shape.columns.iter().map(|column| &column.name).enumerate();
@@ -59,7 +58,10 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
         let secrets = secrets.map(|(_, column)| column.clone()).collect();
         let mut is_shipped = |column: &str| {
             if let Some(excluded) = filter.excluded.find(name, Some(column)) {
-                report.skipped.extend(withheld(excluded));
+                report.skipped.extend(excluded.why_withheld());
+                return false;
+            }
+            if filter.excluded.is_private(name, column) {
                 return false;
             }
             let why_not = match secret_input(column) {
@@ -82,14 +84,6 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
         }
     }
     Ok((sources, report))
-}
-
-/// The reason for a name that the operator did not exclude.
-fn withheld(name: &Name) -> Option<String> {
-    let original = name.like.as_ref()?;
-    Some(format!(
-        "`{name}`: it may be a copy of the excluded `{original}`; if not, ship it with `schema-cdc release`"
-    ))
 }
 
 fn image(

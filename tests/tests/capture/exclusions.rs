@@ -126,6 +126,38 @@ fn a_new_column_that_is_named_after_an_excluded_one_is_withheld() {
 }
 
 #[test]
+fn an_older_column_that_is_named_after_an_excluded_one_stays_shipped() {
+    // Release 0.1.0 kept no list of such columns.
+    let upgrade = r#"PRAGMA writable_schema = ON;
+        UPDATE sqlite_master SET sql = replace(sql, '"cleared"', '"unknown"') WHERE name = '_cdc_filter'"#;
+    for (chosen, step, table) in [
+        ("users", "ALTER TABLE users RENAME TO people", "people"),
+        ("users", "DROP TABLE _cdc_images", "users"),
+        ("open", "SELECT 1", "users"),
+    ] {
+        let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD secret_count DEFAULT 7"));
+        app.enable(&[chosen], &["users.secret"]).unwrap();
+        rusqlite::Connection::open(&app.path).unwrap().execute_batch(upgrade).unwrap();
+        app.run(step);
+        assert_eq!(app.enable(&[table], &[]).unwrap().skipped, [""; 0], "after: {step}");
+        assert!(show(&Mirror::open(&app.path).check(10)).contains(&format!("r {table} (1, 'ann', 7)")));
+    }
+}
+
+#[test]
+fn a_new_column_is_named_after_an_excluded_one_by_whole_words_even_in_a_renamed_table() {
+    let mut app = app("CREATE TABLE t (id INTEGER PRIMARY KEY, ip)");
+    app.enable(&[], &["t.ip"]).unwrap();
+    app.run("ALTER TABLE t RENAME TO u");
+    let shipped = ["description", "zip", "ipsum", "SHIPPING", "éip"];
+    for column in shipped.iter().chain(&["ip2", "old_ip", "lastIp", "IPAddress", "zip_ip"]) {
+        app.run(&format!("ALTER TABLE u ADD {column}"));
+    }
+    let report = app.enable(&[], &[]).unwrap();
+    assert_eq!(Vec::from_iter(report.tables[0].columns[1..].iter().map(|column| &column.name)), shipped);
+}
+
+#[test]
 fn an_exclusion_outlives_the_filter_view() {
     let mut app = app(SCHEMA);
     app.enable(&[], &["users.secret"]).unwrap();

@@ -30,7 +30,12 @@ catalog!(Open { OpenUser });
 
 /// A store with one user, in which all tables are captured.
 fn store() -> App {
-    let mut app = app("SELECT 1");
+    store_beside("SELECT 1")
+}
+
+/// The same, in a file that had this schema first.
+fn store_beside(schema: &str) -> App {
+    let mut app = app(schema);
     app.writer.close(&app.path);
     let user = User { id: 1, name: "ann".into(), secret: "hush".into() };
     SqliteStore::<Closed>::open(&app.path).unwrap().put(&user).unwrap();
@@ -38,11 +43,17 @@ fn store() -> App {
     app
 }
 
+/// Leaves the filter as release 0.1.0 wrote it.
+const AS_RELEASED: &str = r#"DROP TRIGGER _cdc_private_0; DROP VIEW _cdc_filter; CREATE VIEW _cdc_filter AS
+    SELECT 1 AS format, '{"all_tables":true,"tables":[],"excluded":{"names":[],"former":[],"reviewed":[]}}' AS `filter`"#;
 const REBUILD: &str = "CREATE TABLE n AS SELECT id, name, secret AS s FROM users; DROP TABLE users";
 
 #[test]
 fn a_private_field_survives_renames_and_copies() {
-    let cases: [&[&str]; 8] = [
+    let cases: [&[&str]; 11] = [
+        &["ALTER TABLE users RENAME secret TO Secret"],
+        &["ALTER TABLE users RENAME TO tmp; ALTER TABLE tmp RENAME TO Users"],
+        &["ALTER TABLE users RENAME TO tmp", "ALTER TABLE tmp RENAME TO Users"],
         &["ALTER TABLE users RENAME TO people", "ALTER TABLE people RENAME secret TO s"],
         &["ALTER TABLE users RENAME secret TO s; ALTER TABLE users ADD secret"],
         &[
@@ -83,11 +94,8 @@ fn a_rebuild_that_a_reader_saw_halfway_ships_only_the_other_fields() {
 #[test]
 fn a_file_with_no_tracers_keeps_its_private_fields_too() {
     let mut app = store();
-    app.run(
-        "DROP TRIGGER _cdc_private_0; DROP VIEW _cdc_filter; CREATE VIEW _cdc_filter AS SELECT 1 AS format,
-         '{\"all_tables\":true,\"tables\":[],\"excluded\":{\"names\":[],\"former\":[],\"reviewed\":[]}}' AS `filter`;
-         ALTER TABLE users RENAME secret TO s; ALTER TABLE users RENAME TO people",
-    );
+    app.run(AS_RELEASED);
+    app.run("ALTER TABLE users RENAME secret TO s; ALTER TABLE users RENAME TO people");
     let mut mirror = Mirror::open(&app.path);
     assert_kept(&mut app, &mut mirror, "renames");
 }
@@ -103,7 +111,10 @@ fn the_rest_of_a_renamed_table_is_shipped_and_its_struct_decides_once_it_is_back
         "{events:?}"
     );
     let skipped = capture::inspect(&app.path).unwrap().0.skipped;
-    assert!(matches!(&skipped[..], [only] if only.contains("`people.secret`")), "{skipped:?}");
+    assert!(
+        matches!(&skipped[..], [only] if only.contains("`people.secret`: it is the private `users.secret`")),
+        "{skipped:?}"
+    );
     app.run("ALTER TABLE people RENAME TO users");
     assert_kept(&mut app, &mut mirror, "renaming it back");
     drop(SqliteStore::<Open>::open(&app.path).unwrap());
@@ -117,4 +128,25 @@ fn a_chosen_table_stays_chosen_when_renamed_without_its_private_field() {
     let mut mirror = app.mirror();
     app.run("ALTER TABLE users RENAME TO people");
     assert!(show(&mirror.check(10)).contains(&"r people (1, 'ann')".into()));
+}
+
+#[test]
+fn a_namesake_in_an_older_table_is_shipped_and_one_in_a_later_table_is_not() {
+    let lost = format!("{AS_RELEASED}; DROP TABLE _cdc_log; DROP TABLE _cdc_images");
+    for step in ["SELECT 1", &lost] {
+        let mut app = store_beside("CREATE TABLE riddles AS SELECT 'plain' AS secret, 1 AS v");
+        app.run(step);
+        let mut mirror = Mirror::open(&app.path);
+        assert!(show(&mirror.check(10)).contains(&"r riddles ('plain', 1)".into()), "after: {step}");
+        app.run("CREATE TABLE backup AS SELECT * FROM users");
+        assert_kept(&mut app, &mut mirror, step);
+    }
+}
+
+#[test]
+fn a_copy_is_withheld_in_a_file_with_no_tracers() {
+    let mut app = store();
+    app.run(&format!("{AS_RELEASED}; CREATE TABLE backup AS SELECT * FROM users"));
+    let mut mirror = Mirror::open(&app.path);
+    assert_kept(&mut app, &mut mirror, "a copy");
 }
