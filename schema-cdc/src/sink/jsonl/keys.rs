@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rusqlite::Connection;
 use schema_core::Cell;
 use schema_core::changes::{Change, Column, Layout, Op, now_ms};
+use serde::{Deserialize, Serialize};
 
 use crate::sink::{Digest, Position, Row, RowHasher, row_key};
 use crate::sql::Queries;
@@ -55,13 +56,25 @@ pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row
     Ok(())
 }
 
-/// How a stored identity starts: the key's columns with their values, and the rowid.
-type Key = (Vec<(Column, Cell)>, Option<i64>);
+/// What is stored of a row. One that was stored with no hash is only its [`Key`].
+#[derive(Serialize, Deserialize)]
+struct Identity<K = Key> {
+    key: K,
+    hash: u64,
+    version: Option<u32>,
+}
+
+/// The key's columns with their values, and the rowid. It is written from references.
+#[derive(Serialize, Deserialize)]
+struct Key<Part = (Column, Cell)> {
+    parts: Vec<Part>,
+    rowid: Option<i64>,
+}
 
 fn identity(change: &Change, digest: &Digest) -> Outcome<Vec<u8>> {
-    let key: Vec<_> =
-        change.layout.key.iter().map(|at| &change.layout.columns[*at]).zip(change.key()).collect();
-    postcard::to_stdvec(&(key, change.rowid, digest.hash, digest.version)).map_err(Failure::fatal)
+    let parts = change.layout.key.iter().map(|at| &change.layout.columns[*at]).zip(change.key()).collect();
+    let key = Key { parts, rowid: change.rowid };
+    postcard::to_stdvec(&Identity { key, hash: digest.hash, version: digest.version }).map_err(Failure::fatal)
 }
 
 /// The digests of some of a table's rows, in order, starting after the key `cursor`.
@@ -79,8 +92,8 @@ pub(super) fn digests(
     }
     let digest = |(key, identity): (Vec<u8>, Vec<u8>)| {
         // A row that was stored with no hash differs, and gets one when its table is sent again.
-        let (_, hash, version): (Key, _, _) =
-            postcard::from_bytes(&identity).unwrap_or((Key::default(), 1, None));
+        let (hash, version) = postcard::from_bytes(&identity)
+            .map_or((1, None), |stored: Identity| (stored.hash, stored.version));
         Digest { key, hash, version }
     };
     Ok(found.into_iter().map(digest).collect())
@@ -128,8 +141,8 @@ pub(super) fn delete_of(
 }
 
 fn delete((table, identity): (String, Vec<u8>), floor: Position) -> Outcome<Row> {
-    let (key, rowid): Key = postcard::from_bytes(&identity).map_err(Failure::fatal)?;
-    let (columns, cells): (Vec<_>, _) = key.into_iter().unzip();
+    let Key { parts, rowid }: Key = postcard::from_bytes(&identity).map_err(Failure::fatal)?;
+    let (columns, cells): (Vec<_>, _) = parts.into_iter().unzip();
     let change = Change {
         position: floor.sequence,
         time_ms: now_ms(),
