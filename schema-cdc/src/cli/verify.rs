@@ -20,10 +20,11 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
         (super::relay::source(&args.db, &against, !args.repair)?, against.witness()?);
     let tables = relay::tables_to_verify(&mut log, &mut *witness, &args.node, args.timeout)?;
     let mut findings = compare(&mut log, &mut *witness, args, &tables)?;
-    let repaired = if args.repair { wrong(&findings) } else { Vec::new() };
-    if !repaired.is_empty() {
-        log.resnapshot(&repaired)?;
-        deliver(args, &against, &mut log)?;
+    let mut repaired = if args.repair { wrong(&findings) } else { Vec::new() };
+    let is_refused = !repaired.is_empty() && !send_again(args, &against, &mut log, &repaired)?;
+    if is_refused {
+        repaired.clear();
+    } else if !repaired.is_empty() {
         let deadline = Instant::now() + args.timeout;
         loop {
             let again = compare(&mut log, &mut *witness, args, &wrong(&findings))?;
@@ -53,7 +54,10 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
     if failed.is_empty() {
         return Ok(());
     }
-    let fix = if findings.iter().any(|(_, finding)| *finding == Finding::Behind) {
+    let fix = if is_refused {
+        "nothing was sent again, because this node's agent last ran on a file in another place, whose rows this \
+         one would replace; repair that file, or run `agent` on this one if it is to take over"
+    } else if findings.iter().any(|(_, finding)| *finding == Finding::Behind) {
         "check `--node`, and that the agent and any consumer are running"
     } else if args.repair {
         "look for dead letters and waiting events with `status`"
@@ -100,19 +104,26 @@ fn wrong(findings: &Findings) -> Vec<String> {
         .collect()
 }
 
-/// Stands in for the agent if it sends to this very place and is not running. Any other path is its own.
-fn deliver(args: &Verify, against: &Endpoint, log: &mut Capture) -> Outcome {
-    let cursor = against.cursor_name(&args.node);
-    if log.cursors()?.iter().all(|(name, _)| *name != cursor) {
-        return Ok(());
+/// Asks for snapshots, and stands in for the agent if that sends to this very place and is not running. Any other
+/// path is its own. Returns `false`, with nothing done, if standing in would take the name from another file.
+fn send_again(args: &Verify, against: &Endpoint, log: &mut Capture, tables: &[String]) -> Outcome<bool> {
+    let (cursor, mut claimed) = (against.cursor_name(&args.node), None);
+    if log.cursors()?.iter().any(|(name, _)| *name == cursor) {
+        let mut destination = against.destination(args.schemas.as_deref())?;
+        if let Ok(greeting) = destination.claim(&args.node) {
+            // Even a backup that has all that was sent would get ahead of its original, by the request below.
+            if !greeting.mark.map_or(Ok(true), |mark| mark.is_held_by(log))? {
+                return Ok(false);
+            }
+            claimed = Some(destination);
+        }
     }
-    let mut destination = against.destination(args.schemas.as_deref())?;
-    if destination.claim(&args.node).is_err() {
-        return Ok(());
+    log.resnapshot(tables)?;
+    if let Some(destination) = claimed {
+        let agent = Agent::new(Capture::open(&args.db)?, &args.node, &cursor, destination)?;
+        agent.audit(None).run(&Control::once(args.timeout))?;
     }
-    Agent::new(Capture::open(&args.db)?, &args.node, &cursor, destination)?
-        .audit(None)
-        .run(&Control::once(args.timeout))
+    Ok(true)
 }
 
 fn describe(finding: &Finding) -> String {

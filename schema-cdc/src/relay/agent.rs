@@ -7,6 +7,7 @@ use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, now_ms};
 use super::audit::SelfAudit;
 use super::control::{Run, TICK};
 use super::frame::check_node;
+use super::pruner::Pruner;
 use super::{Control, Destination, Floor, Frame, Holders, Mark, Progress, Question, Schedule};
 use crate::{Failure, Outcome};
 
@@ -14,18 +15,13 @@ use crate::{Failure, Outcome};
 const FRAME_CHANGES: usize = 8192;
 /// A delivery takes no further page once it has this much. Each waits for two syncs of a broker.
 const FRAME_BYTES: usize = 4 << 20;
-/// Each prune is a write that can get in the application's way, so it waits for this many records or this long.
-const PRUNE_RECORDS: u64 = 50_000;
-const PRUNE_INTERVAL: Duration = Duration::from_mins(1);
 
 /// Sends the changes of a SQLite file or a RocksDB store to a destination, and prunes what has arrived.
 pub struct Agent<L> {
     feed: Feed<L>,
     node: String,
     destination: Box<dyn Destination>,
-    /// The name of the cursor that holds the log back, unless the agent only reads.
-    cursor: Option<String>,
-    max_log: Option<u64>,
+    pruner: Pruner,
     heartbeat: Duration,
     audit: SelfAudit,
     /// The epoch, the newest record that may have been sent, and the place up to which all has arrived.
@@ -35,7 +31,6 @@ pub struct Agent<L> {
     /// The node's highest epoch anywhere, as far as is known.
     highest_epoch: u64,
     last_frame: Option<Instant>,
-    pruned: Option<(Bookmark, Instant)>,
 }
 
 impl<L: Log> Agent<L> {
@@ -47,8 +42,7 @@ impl<L: Log> Agent<L> {
             feed: Feed::new(log, nowhere.clone()),
             node: node.to_owned(),
             destination,
-            cursor: Some(cursor.to_owned()),
-            max_log: None,
+            pruner: Pruner::new(cursor),
             heartbeat: Duration::from_secs(30),
             audit: SelfAudit::every(Some(Duration::from_hours(24))),
             mark: Mark {
@@ -61,21 +55,22 @@ impl<L: Log> Agent<L> {
             is_recorded: true,
             highest_epoch: 0,
             last_frame: None,
-            pruned: None,
         })
     }
 
     /// Never writes to the log, which something else must then prune.
     #[must_use]
-    pub fn read_only(self) -> Self {
-        Self { cursor: None, ..self }
+    pub fn read_only(mut self) -> Self {
+        self.pruner.cursor = None;
+        self
     }
 
     /// Cuts the log to this many records, whether or not they were delivered. Readers that lose records start
     /// over with a snapshot.
     #[must_use]
-    pub fn max_log(self, records: u64) -> Self {
-        Self { max_log: Some(records), ..self }
+    pub fn max_log(mut self, records: u64) -> Self {
+        self.pruner.max_log = Some(records);
+        self
     }
 
     /// Sets how often an idle node says that it is alive; by default every 30 seconds.
@@ -124,15 +119,17 @@ impl<L: Log> Agent<L> {
             if is_delivered && !self.audit.is_due(&self.mark.audit) {
                 break;
             }
+            self.audit.keep_alive(&mut *self.destination, &self.node)?;
             // Each delivery renews the patience of `once`, so an audit that fails would be retried for ever.
             if (is_delivered || !is_once) && self.listen().inspect_err(|_| self.audit.leave())? {
                 (goal, is_delivered) = (self.feed.log().head()?.position, false);
-            } else if delivered.is_some() {
-                self.prune_if_due()?;
-            } else {
+            } else if delivered.is_none() {
                 self.rest()?;
+            } else if self.pruner.is_due(&self.mark.resume) {
+                self.prune()?;
             }
         }
+        run.is_ending = true;
         self.prune().map(|()| is_delivered)
     }
 
@@ -144,17 +141,14 @@ impl<L: Log> Agent<L> {
         (self.last_frame, self.is_recorded) = (None, true);
         self.audit.interrupt();
         let (log, has_mark) = (self.feed.log(), greeting.mark.is_some());
-        let ended = match &greeting.mark {
-            Some(mark) if !log.holds(mark.sent)? => Some(mark.sent),
-            _ => None,
-        };
+        let goes_on = greeting.mark.as_ref().map_or(Ok(true), |mark| log.holds(mark.sent))?;
         let mut mark =
             greeting.mark.unwrap_or_else(|| Mark { holders: Holders::default(), ..self.mark.clone() });
-        mark.holders.admit(log, &self.node, ended)?;
+        mark.holders.admit(log, &self.node, mark.sent, goes_on)?;
         self.mark = mark;
         if !has_mark || greeting.must_resend {
             self.start_over()?;
-        } else if ended.is_none() && self.mark.epoch == self.highest_epoch {
+        } else if goes_on && self.mark.epoch == self.highest_epoch {
             self.feed.seek(self.mark.resume.clone());
         } else {
             log::warn!(
@@ -165,24 +159,9 @@ impl<L: Log> Agent<L> {
             self.start_over()?;
         }
         self.audit.plan(&mut self.mark.audit);
-        if let Some(cursor) = &self.cursor {
-            let (log, place) = (self.feed.log(), &self.mark.resume);
-            // A cursor that is there and behind already holds the log back.
-            if !log
-                .cursors()?
-                .iter()
-                .any(|(name, saved)| name == cursor && saved.position() <= place.position())
-            {
-                log.save_cursor(cursor, Some(place))?;
-            }
-            self.pruned.get_or_insert_with(|| (place.clone(), Instant::now()));
-        }
+        self.pruner.hold(self.feed.log(), &self.mark.resume)?;
         // A sink behind a broker may know of a later epoch than the broker does.
-        if can_listen {
-            self.destination.ask(&self.node, Question { id: 0, table: None, seed: 0 })
-        } else {
-            Ok(())
-        }
+        if can_listen { self.destination.ask(&self.node, Question::ON_CONNECTING) } else { Ok(()) }
     }
 
     fn start_over(&mut self) -> Outcome {
@@ -287,7 +266,7 @@ impl<L: Log> Agent<L> {
     fn repair(&mut self, table: &str) -> Outcome {
         log::warn!("table `{table}` differs from the sink; sending it again");
         metrics::counter!("schema_cdc_repairs_total").increment(1);
-        if self.cursor.is_some() {
+        if self.pruner.cursor.is_some() {
             Ok(self.feed.log().resnapshot(&[table.to_owned()])?)
         } else {
             self.start_over()
@@ -312,44 +291,17 @@ impl<L: Log> Agent<L> {
         Ok(())
     }
 
-    fn prune_if_due(&mut self) -> Outcome {
-        let enough = PRUNE_RECORDS.min(self.max_log.map_or(u64::MAX, |records| records / 2));
-        let is_due = |(place, when): &(Bookmark, Instant)| {
-            self.mark.resume.position().abs_diff(place.position()) >= enough.max(1)
-                || (when.elapsed() >= PRUNE_INTERVAL && *place != self.mark.resume)
-        };
-        if self.pruned.as_ref().is_some_and(is_due) { self.prune() } else { Ok(()) }
-    }
-
     /// The mark goes first: the next start resumes from it, and must find that place in the log.
     fn prune(&mut self) -> Outcome {
         self.record_mark()?;
-        let Some(cursor) = &self.cursor else { return Ok(()) };
-        let (log, place) = (self.feed.log(), &self.mark.resume);
-        if !log.cursors()?.iter().any(|(name, saved)| name == cursor && saved == place) {
-            self.audit.follow(log)?;
-            log.save_cursor(cursor, Some(place))?;
-            log.prune()?;
-        }
-        self.pruned = Some((place.clone(), Instant::now()));
-        self.cap_log()
-    }
-
-    /// Cuts to half the cap, so that the log is not written for every record beyond it.
-    fn cap_log(&mut self) -> Outcome {
-        let (log, Some(cap), Some(_)) = (self.feed.log(), self.max_log, &self.cursor) else { return Ok(()) };
-        let head = log.head()?.position;
-        if head.saturating_sub(log.oldest()?.position) > cap {
-            log.truncate(head - cap / 2)?;
-        }
-        Ok(())
+        self.pruner.prune(self.feed.log(), &self.mark.resume, |log| self.audit.follow(log))
     }
 
     /// While the destination is away, the log must still be healed and capped: a dropped outbox fails the
     /// application's writes. A failure here shows in the next attempt.
     fn tend_log(&mut self, span: Duration) {
         std::thread::sleep(span);
-        let _ = self.feed.log().head().map_err(Failure::from).and_then(|_| self.cap_log());
+        let _ = self.feed.log().head().map_err(Failure::from).and_then(|_| self.pruner.cap(self.feed.log()));
     }
 
     fn check_nothing_set_aside(&mut self) -> Outcome {

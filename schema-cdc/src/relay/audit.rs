@@ -19,6 +19,8 @@ pub(super) struct SelfAudit {
     is_over: bool,
     /// When the next step is due.
     due: Instant,
+    /// When a consumer was last told to stay.
+    kept_alive: Instant,
     tables: VecDeque<String>,
     seed: u64,
     /// The id of the question that opens an audit, and then its answer.
@@ -41,6 +43,8 @@ const PACE: Duration = Duration::from_millis(50);
 /// The first wait for an answer is the audit's interval, within these bounds.
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
+/// How long a consumer that runs once waits for an audit's next question.
+pub(super) const LINGER: Duration = Duration::from_secs(10);
 
 impl SelfAudit {
     pub(super) fn every(interval: Option<Duration>) -> Self {
@@ -49,6 +53,7 @@ impl SelfAudit {
             patience: None,
             is_over: false,
             due: Instant::now(),
+            kept_alive: Instant::now(),
             tables: VecDeque::new(),
             seed: 0,
             survey: None,
@@ -77,7 +82,21 @@ impl SelfAudit {
     }
 
     pub(super) fn is_due(&self, schedule: &Schedule) -> bool {
-        !self.is_over && self.interval.is_some_and(|interval| schedule.is_due(interval))
+        // A run that is started once in each interval comes a little less than that after the last one ended.
+        let slack = |interval| if self.patience.is_some() { interval / 10 } else { Duration::ZERO };
+        !self.is_over
+            && self.interval.is_some_and(|interval| schedule.is_due(interval.saturating_sub(slack(interval))))
+    }
+
+    /// Keeps a consumer that runs once from leaving while an agent that runs once reads, pauses or repairs.
+    pub(super) fn keep_alive(&mut self, witness: &mut dyn Witness, node: &str) -> Outcome {
+        if self.patience.is_none() || self.tables.is_empty() {
+            self.kept_alive = Instant::now();
+        } else if self.kept_alive.elapsed() >= LINGER / 4 && !self.is_waiting() {
+            self.kept_alive = Instant::now();
+            witness.ask(node, Question::KEEP_ALIVE).inspect_err(|_| self.leave())?;
+        }
+        Ok(())
     }
 
     /// Drops the round under way, whose answer may never come. The schedule says where to go on.
@@ -199,9 +218,11 @@ impl SelfAudit {
         };
         let Some(verdict) = round.step(log)? else { return Ok(None) };
         self.reached = round.reached;
+        let set_aside = std::mem::take(&mut round.set_aside);
         (self.round, self.losses) = (None, 0);
         let differing = match verdict {
-            Verdict::Compared { differing, .. } => differing,
+            // A row that was set aside would only be set aside again.
+            Verdict::Compared { differing, .. } => &differing - &set_aside,
             Verdict::Unrelated => (0..BUCKETS).collect(),
             Verdict::Spoiled => BTreeSet::new(),
             Verdict::Refused(reason) => {

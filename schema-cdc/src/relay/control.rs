@@ -84,16 +84,18 @@ pub(super) struct Run<'c> {
     health: Health,
     /// When the present trouble began, and the pauses that are left.
     retrying: Option<(Instant, Box<dyn Iterator<Item = Duration>>)>,
+    /// Set when only the last step is left. Repeating the ones before it is no progress, and renews no patience.
+    pub is_ending: bool,
 }
 
 impl<'c> Run<'c> {
     pub(super) fn new(control: &'c Control) -> Self {
-        Self { control, health: Health::default(), retrying: None }
+        Self { control, health: Health::default(), retrying: None, is_ending: false }
     }
 
     /// Notes that the relay works.
     pub(super) fn succeeded(&mut self, delivered: usize, position: u64) {
-        if self.retrying.take().is_some() {
+        if !self.is_ending && self.retrying.take().is_some() {
             log::info!("working again");
         }
         metrics::counter!("schema_cdc_changes_total").increment(delivered as u64);

@@ -66,6 +66,13 @@ pub struct Question {
     pub seed: u64,
 }
 
+impl Question {
+    /// What an agent asks on connecting. Unlike an audit's questions, it is followed by no other.
+    pub(super) const ON_CONNECTING: Self = Self { id: 0, table: None, seed: 0 };
+    /// Tells a consumer that an audit has more questions to come. Nobody waits for the answer.
+    pub(super) const KEEP_ALIVE: Self = Self { id: 1, ..Self::ON_CONNECTING };
+}
+
 /// A broker message's place among those of its epoch, which are numbered from 0. Log positions would not do:
 /// all the messages of a snapshot may share one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -49,6 +49,9 @@ pub struct Letter {
     /// The frame in base64, unless replaying it could never be right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     frame: Option<String>,
+    /// The [`row_key`] in base64, if there is no frame to take it from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    row_key: Option<String>,
     /// The version and checksum offset of a row that had been lifted part of the way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) lifted: Option<(Option<u32>, u64)>,
@@ -66,16 +69,18 @@ impl Letter {
     pub(super) fn for_row(node: &str, row: Row, reason: String, can_replay: bool) -> Self {
         let (id, Row { epoch, change, version, checksum_offset }) = (Self::id_of(node, &row), row);
         let (table, sequence) = (change.layout.table.clone(), change.position);
-        let key = show_key(&change, "");
+        let (key, key_bytes) = (show_key(&change, ""), row_key(&change));
         let frame = Frame { node: node.to_owned(), epoch, changes: vec![change], ..Frame::default() };
+        let letter = Self::for_bytes(&frame.encode(), reason, can_replay);
         Self {
             id,
+            row_key: letter.frame.is_none().then(|| BASE64_STANDARD.encode(key_bytes)),
             lifted: (checksum_offset != 0).then_some((version, checksum_offset)),
             node: Some(node.to_owned()),
             table: Some(table),
             key: Some(key.chars().take(1000).collect()),
             position: Some(Position { epoch, sequence }),
-            ..Self::for_bytes(&frame.encode(), reason, can_replay)
+            ..letter
         }
     }
 
@@ -118,6 +123,17 @@ impl Letter {
 
     pub(super) fn frame(&self) -> Option<Frame> {
         Frame::decode(&BASE64_STANDARD.decode(self.frame.as_ref()?).ok()?).ok()
+    }
+
+    /// The [`row_key`] of each of its events in `table`.
+    pub(super) fn row_keys(&self, table: &str) -> Vec<Vec<u8>> {
+        // Only a letter of one row has a `key`, and then its table is known without decoding it.
+        if self.key.is_some() && self.table.as_deref() != Some(table) {
+            return Vec::new();
+        }
+        let changes = self.frame().map(|frame| frame.changes).unwrap_or_default();
+        let kept = self.row_key.iter().filter_map(|key| BASE64_STANDARD.decode(key).ok());
+        changes.iter().filter(|change| change.layout.table == table).map(row_key).chain(kept).collect()
     }
 
     pub(super) fn save(&self, records: &mut dyn Records) -> Outcome {

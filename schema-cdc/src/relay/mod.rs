@@ -21,6 +21,7 @@ mod holders;
 pub mod letters;
 pub mod nodes;
 mod place;
+mod pruner;
 mod received;
 mod receiver;
 mod round;

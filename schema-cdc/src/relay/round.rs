@@ -41,6 +41,8 @@ pub(super) struct Round {
     pub rows: u64,
     /// The sink's last record, as its answer had it.
     pub reached: Option<Anchor>,
+    /// The buckets in which its answer had events set aside.
+    pub set_aside: BTreeSet<usize>,
 }
 
 /// What a [`Round`] found.
@@ -88,6 +90,7 @@ impl Round {
             keys: Vec::new(),
             rows: 0,
             reached: None,
+            set_aside: BTreeSet::new(),
         };
         round.follow(log)?;
         witness.ask(node, Question { id, table: Some(table.to_owned()), seed }).map(|()| round)
@@ -96,6 +99,7 @@ impl Round {
     pub(super) fn hear(&mut self, answer: Answer) {
         if answer.id == self.id {
             self.reached = answer.reached();
+            self.set_aside = answer.set_aside.iter().copied().map(usize::from).collect();
             self.answer = Some(answer);
         }
     }

@@ -15,6 +15,7 @@ use super::link::Link;
 use super::marks::Notice;
 use super::replies::{Replies, Reply};
 use super::topology::look_at;
+use crate::relay::audit::LINGER;
 use crate::relay::control::{Run, TICK};
 use crate::relay::{Control, Frame, Question, Receiver, letters, nodes};
 use crate::{Failure, Outcome, remote};
@@ -26,8 +27,6 @@ const BATCH_BYTES: usize = 4 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 /// How many heartbeats a gap gets to close. A dead consumer holds its frames for three, and a slow one longer.
 const GAP_HEARTBEATS: u64 = 12;
-/// How long a consumer that runs once waits for an audit's next question.
-const LINGER: Duration = Duration::from_secs(10);
 
 /// Moves frames from a queue into a sink, acknowledging each only once the sink has committed it.
 pub struct Consumer {
@@ -124,7 +123,9 @@ impl Consumer {
                 }
             }
         }
-        Ok(false)
+        // A stop that only cuts short the wait for an audit's next question leaves nothing undelivered.
+        let was_lingering = control.is_once() && self.answered.take().is_some() && self.session.is_some();
+        Ok(was_lingering && self.step(true, replies)?.is_none())
     }
 
     /// Applies one batch, and returns its number of changes. With `until_empty`, `None` if the queue is.
@@ -240,8 +241,7 @@ impl Consumer {
         }
         for (node, question, queue) in &applied.questions {
             let answer = self.receiver.examine(node, question)?;
-            // The question that an agent asks on connecting is followed by no other.
-            if question.id != 0 {
+            if *question != Question::ON_CONNECTING {
                 self.answered = Some(Instant::now());
             }
             replies.push((queue.clone(), postcard::to_stdvec(&answer).map_err(Failure::fatal)?));

@@ -32,6 +32,8 @@ struct Session {
     marks: Option<Marks>,
     /// This connection's queue for answers.
     answers: Option<(String, lapin::Consumer)>,
+    /// Which of the URL's queues got the last question.
+    draw: usize,
     link: Link,
 }
 
@@ -58,9 +60,12 @@ impl Publisher {
     fn connect(&mut self) -> Outcome<(&mut Session, &Runtime)> {
         let session = match self.session.take() {
             Some(session) => session,
-            None => {
-                Session { marks: None, answers: None, link: self.runtime.block_on(Link::open(&self.broker))? }
-            }
+            None => Session {
+                marks: None,
+                answers: None,
+                draw: 0,
+                link: self.runtime.block_on(Link::open(&self.broker))?,
+            },
         };
         Ok((self.session.insert(session), &self.runtime))
     }
@@ -173,10 +178,12 @@ impl Destination for Publisher {
 /// The sink behind the URL's first queue answers. An agent's audits go to each of its queues by chance.
 impl Witness for Publisher {
     fn ask(&mut self, node: &str, question: Question) -> Outcome {
-        let (Session { link, answers, marks }, runtime) = self.connect()?;
-        // The questions of one audit share their seed.
-        let draw = if marks.is_some() { usize::from(question.seed.to_le_bytes()[0]) } else { 0 };
-        let sink = &link.broker.queues[draw % link.broker.queues.len()];
+        let (Session { link, answers, marks, draw }, runtime) = self.connect()?;
+        // The questions of one audit share their seed, or have none.
+        if marks.is_some() && question.seed != 0 {
+            *draw = usize::from(question.seed.to_le_bytes()[0]);
+        }
+        let sink = &link.broker.queues[*draw % link.broker.queues.len()];
         // Only an agent declares it: a mistyped name would make a queue that nothing empties.
         if answers.is_none() && marks.is_none() && matches!(runtime.block_on(link.find_queue(sink)), Ok(None))
         {
@@ -217,7 +224,8 @@ impl Witness for Publisher {
         };
         match next {
             None => Ok(None),
-            Some(Some(Ok(message))) => Ok(postcard::from_bytes(&message.data).ok()),
+            // The answer of release 0.1.0 ends before `set_aside`, which the extra byte makes empty.
+            Some(Some(Ok(message))) => Ok(postcard::from_bytes(&[&message.data[..], &[0]].concat()).ok()),
             Some(_) => Err(link.lost()),
         }
     }

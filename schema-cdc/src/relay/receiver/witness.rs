@@ -1,10 +1,11 @@
 //! Saying what a sink holds.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Receiver;
 use crate::relay::checksums::Checksums;
-use crate::relay::{Answer, Progress, Question, Witness, nodes};
+use crate::relay::{Answer, Progress, Question, Witness, letters, nodes};
 use crate::sink::Digest;
 use crate::{Failure, Outcome};
 
@@ -21,6 +22,7 @@ impl Receiver {
             }),
             checksums: Ok(Vec::new()),
             tables: Vec::new(),
+            set_aside: Vec::new(),
         };
         if question.table.is_none() && question.seed != 0 {
             match self.sink.tables(node) {
@@ -40,7 +42,12 @@ impl Receiver {
                 Err(failure) => return Err(failure),
             }
         };
-        Ok(answer)
+        let mut buckets = BTreeSet::new();
+        for id in letters::keys_of(self.sink.records(), Some(node))? {
+            let keys = letters::get(self.sink(), &id)?.into_iter().flat_map(|letter| letter.row_keys(table));
+            buckets.extend(keys.flat_map(|key| u16::try_from(checksums.bucket(&key))));
+        }
+        Ok(Answer { set_aside: buckets.into_iter().collect(), ..answer })
     }
 }
 

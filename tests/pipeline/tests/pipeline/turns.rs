@@ -158,6 +158,40 @@ fn any_backup_is_accepted_any_number_of_times_and_so_is_a_new_database() {
     send("spare.db");
 }
 
+#[test]
+fn the_copy_that_a_move_left_behind_is_stopped_and_a_move_back_is_not() {
+    let site = Site::new();
+    set_up(&site, "a.db");
+    site.ok(&agent("a.db", "edge", SINK));
+    for (from, to) in [("a.db", "b.db"), ("b.db", "a.db")] {
+        copy(&site, from, to);
+        write(&site, to);
+        site.ok(&agent(to, "edge", SINK));
+        is_refused(&site, &agent(from, "edge", SINK));
+        assert_eq!(site.mirrors(to, "edge", "sink.db"), Ok(()));
+    }
+}
+
+#[test]
+fn repairing_from_a_backup_does_not_take_the_name() {
+    for is_outdated in [true, false] {
+        let site = Site::new();
+        set_up(&site, "a.db");
+        site.ok(&agent("a.db", "edge", SINK));
+        copy(&site, "a.db", "backup.db");
+        if is_outdated {
+            write(&site, "a.db");
+            site.ok(&agent("a.db", "edge", SINK));
+        }
+        site.sql("sink.db", "UPDATE t SET v = 'wrong'");
+        let repair = |db| ["verify", db, "--node", "edge", "--against", SINK, "--repair"];
+        let said = site.fails(&repair("backup.db"));
+        assert!(said.contains("last ran on a file in another place"), "{said}");
+        site.ok(&repair("a.db"));
+        assert_eq!(site.mirrors("a.db", "edge", "sink.db"), Ok(()));
+    }
+}
+
 #[derive(Schema)]
 #[schema(cdc)]
 struct Reading {

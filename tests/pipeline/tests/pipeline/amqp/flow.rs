@@ -144,6 +144,17 @@ fn a_consumer_that_runs_once_stays_for_an_audit() {
 }
 
 #[test]
+fn a_consumer_that_is_stopped_while_it_only_waits_for_a_question_succeeds() {
+    let fleet = Fleet::new(&["a"]);
+    fleet.round("a");
+    let mut verify = fleet.site.spawn(&["verify", "a.db", "--node", "a", "--against", &fleet.url]);
+    eventually(|| ensure(fleet.counts().0 == 1, "the question is not queued"));
+    let mut consumer = fleet.site.spawn(&fleet.consume());
+    assert!(verify.wait().success());
+    assert!(consumer.terminate().success(), "{}", consumer.log());
+}
+
+#[test]
 fn the_audit_covers_every_queue_that_the_agent_names() {
     let mut fleet = Fleet::new(&["a"]);
     let second = format!("{}&queue=second", fleet.url);

@@ -16,13 +16,20 @@ use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume};
 
 use super::*;
 
-/// Loses the audit's first question about all tables, and its first about one.
-struct Lossy(Box<dyn Destination>, [bool; 2]);
+/// Shows each question, and with `None` each mark that has no frame, to a function that may lose or fail it.
+struct Faulty<F>(Box<dyn Destination>, F);
 
-impl Witness for Lossy {
+fn faulty_agent(
+    site: &Site,
+    passes: impl FnMut(Option<&Question>) -> Outcome<bool> + Send + 'static,
+) -> Agent<Capture> {
+    let central = Faulty(Endpoint::Sqlite(site.path("central.db")).destination(None).unwrap(), passes);
+    Agent::new(Capture::open(site.path("app.db")).unwrap(), "edge", "central", Box::new(central)).unwrap()
+}
+
+impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Witness for Faulty<F> {
     fn ask(&mut self, node: &str, question: Question) -> Outcome {
-        let is_lost = question.id != 0 && std::mem::take(&mut self.1[usize::from(question.table.is_some())]);
-        if is_lost { Ok(()) } else { self.0.ask(node, question) }
+        if self.1(Some(&question))? { self.0.ask(node, question) } else { Ok(()) }
     }
 
     fn answer(&mut self, timeout: Duration) -> Outcome<Option<Answer>> {
@@ -30,13 +37,13 @@ impl Witness for Lossy {
     }
 }
 
-impl Destination for Lossy {
+impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Destination for Faulty<F> {
     fn claim(&mut self, node: &str) -> Outcome<Greeting> {
         self.0.claim(node)
     }
 
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
-        self.0.deliver(node, mark, frame)
+        if frame.is_some() || self.1(None)? { self.0.deliver(node, mark, frame) } else { Ok(()) }
     }
 
     fn idle(&mut self, node: &str) -> Outcome {
@@ -52,9 +59,14 @@ impl Destination for Lossy {
 fn the_audit_asks_again_when_an_answer_is_lost() {
     let site = mirrored(NOTES);
     site.sql("central.db", "DELETE FROM notes WHERE id = 1");
-    let central = Lossy(Endpoint::Sqlite(site.path("central.db")).destination(None).unwrap(), [true; 2]);
-    let agent = Agent::new(Capture::open(site.path("app.db")).unwrap(), "edge", "central", Box::new(central));
-    let (mut agent, control) = (agent.unwrap().audit(Some(Duration::from_millis(100))), Control::forever());
+    // The audit's first question about all tables is lost, and so is its first about one.
+    let mut is_first = [true; 2];
+    let agent = faulty_agent(&site, move |question| {
+        Ok(!question.is_some_and(|asked| {
+            asked.seed != 0 && std::mem::take(&mut is_first[usize::from(asked.table.is_some())])
+        }))
+    });
+    let (mut agent, control) = (agent.audit(Some(Duration::from_millis(100))), Control::forever());
     let stop = control.stop_flag();
     let running = std::thread::spawn(move || agent.run(&control));
     converges(&site);
@@ -112,8 +124,8 @@ fn set_last_audit(site: &Site, hours: i64) {
 
 #[test]
 fn an_agent_that_runs_once_makes_the_audit_that_is_due_and_no_other() {
-    // The second has a clock that was set back.
-    for (options, hours) in [("", -25), ("--read-only", 9000)] {
+    // The first is a daily run, after one that took an hour. The second has a clock that was set back.
+    for (options, hours) in [("", -23), ("--read-only", 9000)] {
         let site = mirrored(NOTES);
         let mends = || {
             site.ok(&words(&format!("{AGENT} --once {options}")));
@@ -121,7 +133,7 @@ fn an_agent_that_runs_once_makes_the_audit_that_is_due_and_no_other() {
         };
         write_blob(&site);
         assert!(!mends());
-        set_last_audit(&site, -23);
+        set_last_audit(&site, -21);
         assert!(!mends());
         set_last_audit(&site, hours);
         assert!(mends());
@@ -143,6 +155,49 @@ fn a_restarted_agent_goes_on_with_the_audit_where_it_was() {
     site.ok(&words(&format!("{AGENT} --once")));
     let rows = |table| number(&site, "central.db", &format!("SELECT count(*) FROM {table}"));
     assert_eq!((rows("more"), rows("notes")), (0, 3));
+}
+
+#[test]
+fn an_agent_that_runs_once_keeps_asking_while_its_audit_pauses() {
+    let site = mirrored(NOTES);
+    site.sql("central.db", "DELETE FROM notes WHERE id = 1");
+    set_last_audit(&site, -25);
+    let (tell, asked) = std::sync::mpsc::channel();
+    let mut agent = faulty_agent(&site, move |question| {
+        question.inspect(|question| tell.send(question.table.is_some()).unwrap());
+        Ok(true)
+    });
+    assert_eq!(agent.run(&Control::once(Duration::ZERO)), Ok(()));
+    let mut is_of_table: Vec<_> = asked.try_iter().collect();
+    is_of_table.dedup();
+    assert!(is_of_table.starts_with(&[false, true, false, true]), "{is_of_table:?}");
+}
+
+#[test]
+fn an_agent_that_runs_once_gives_up_on_a_last_step_that_keeps_failing() {
+    let (site, mut attempts) = (captured(NOTES), 0);
+    let mut agent = faulty_agent(&site, move |_| {
+        attempts += 1;
+        Err(if attempts < 30 { Failure::transient("away") } else { Failure::fatal("it never gives up") })
+    });
+    assert_eq!(agent.run(&Control::once(Duration::from_millis(300))), Err(Failure::transient("away")));
+}
+
+#[test]
+fn the_audit_sends_a_table_again_only_if_letters_do_not_explain_the_difference() {
+    let site = mirrored(NOTES);
+    site.sql("central.db", "CREATE UNIQUE INDEX one_each ON notes (extra)");
+    site.sql("app.db", "INSERT INTO notes VALUES (4, 'four', 10)");
+    let resends = || {
+        set_last_audit(&site, -25);
+        let mut agent = site.spawn(&words(&format!("{AGENT} --once --audit 1s")));
+        assert!(!agent.wait().success());
+        agent.log().contains("sending it again")
+    };
+    assert!(!resends());
+    assert_has(&site.fails(&words(VERIFY)), "does not match");
+    site.sql("central.db", "DELETE FROM notes WHERE id > 1");
+    assert!(resends());
 }
 
 /// Counts the entries that are read.
