@@ -154,7 +154,8 @@ fn a_new_column_is_named_after_an_excluded_one_by_whole_words_even_in_a_renamed_
         app.run(&format!("ALTER TABLE u ADD {column}"));
     }
     let report = app.enable(&[], &[]).unwrap();
-    assert_eq!(Vec::from_iter(report.tables[0].columns[1..].iter().map(|column| &column.name)), shipped);
+    let names: Vec<_> = report.tables[0].columns[1..].iter().map(|column| &column.name).collect();
+    assert_eq!(names, shipped);
 }
 
 #[test]

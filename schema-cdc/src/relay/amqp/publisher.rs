@@ -224,15 +224,32 @@ impl Witness for Publisher {
         };
         match next {
             None => Ok(None),
-            // The answer of release 0.1.0 ends before `set_aside`, which the extra byte makes empty.
-            Some(Some(Ok(message))) => Ok(postcard::from_bytes(&[&message.data[..], &[0]].concat()).ok()),
+            Some(Some(Ok(message))) => Ok(decode_answer(&message.data)),
             Some(_) => Err(link.lost()),
         }
     }
 }
 
+/// The answer of release 0.1.0 ends before `set_aside`, which the extra byte makes empty.
+fn decode_answer(message: &[u8]) -> Option<Answer> {
+    postcard::from_bytes(&[message, &[0]].concat()).ok()
+}
+
 impl Drop for Publisher {
     fn drop(&mut self) {
         self.disconnect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_are_read_with_and_without_their_last_field() {
+        let old = decode_answer(&[7, 2, 0, 0, 1, 3, 9, 0]).unwrap();
+        assert_eq!((old.id, &old.checksums, old.set_aside.len()), (7, &Ok(vec![(3, 9)]), 0));
+        let new = Answer { set_aside: vec![3], ..old };
+        assert_eq!(decode_answer(&postcard::to_stdvec(&new).unwrap()), Some(new));
     }
 }

@@ -200,6 +200,22 @@ fn the_audit_sends_a_table_again_only_if_letters_do_not_explain_the_difference()
     assert!(resends());
 }
 
+#[test]
+fn a_letter_that_could_not_keep_its_row_explains_a_difference_in_its_own_table() {
+    let site = captured(NOTES);
+    let mut oversized =
+        Capture::open(site.path("app.db")).unwrap().chunk("notes", None, 1).unwrap().unwrap().rows;
+    oversized.truncate(1);
+    let mut receiver =
+        Receiver::new(Box::new(WriteOnly(FileRecords::open(site.path("state.db")).unwrap(), Arc::default())));
+    receiver.receive(Frame { node: "edge".into(), epoch: 1, oversized, ..Frame::default() }).unwrap();
+    let explained = ["notes", "other"].map(|table| {
+        receiver.ask("edge", Question { id: 2, table: Some(table.into()), seed: 1 }).unwrap();
+        receiver.answer(Duration::ZERO).unwrap().unwrap().set_aside.len()
+    });
+    assert_eq!(explained, [1, 0]);
+}
+
 /// Counts the entries that are read.
 struct Counted(Capture, usize);
 
