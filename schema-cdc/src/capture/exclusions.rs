@@ -173,9 +173,10 @@ impl Exclusions {
         let originals: Vec<_> = self.all().filter(|name| name.is_original()).cloned().collect();
         self.names
             .retain(|name| name.like.is_none() || !originals.iter().any(|kept| name.is(&kept.table, None)));
+        let lacks_table = |table: &str| !known.iter().any(|name| name.is(table, None));
+        self.cleared.retain(|name| known.contains(name) || lacks_table(&name.table));
         let is_lost = |name: &&Name| !known.contains(name) && !self.private.is_accounted_for(name);
         let lost: Vec<_> = originals.iter().filter(is_lost).collect();
-        let lacks_table = |table: &str| !known.iter().any(|name| name.is(table, None));
         let vanished: Vec<_> = before.iter().filter(|layout| lacks_table(&layout.table)).collect();
         let copy = |name: &Name| {
             let is_named = |column: &str| name.has_column(Some(column));

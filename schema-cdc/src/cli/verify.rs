@@ -112,7 +112,7 @@ fn send_again(args: &Verify, against: &Endpoint, log: &mut Capture, tables: &[St
         let mut destination = against.destination(args.schemas.as_deref())?;
         if let Ok(greeting) = destination.claim(&args.node) {
             // Even a backup that has all that was sent would get ahead of its original, by the request below.
-            if !greeting.mark.map_or(Ok(true), |mark| mark.is_held_by(log))? {
+            if greeting.mark.is_some_and(|mark| mark.holders.is_elsewhere(log)) {
                 return Ok(false);
             }
             claimed = Some(destination);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use schema_core::changes::{Anchor, Bookmark, Log};
+use schema_core::changes::{Anchor, Bookmark};
 use serde::{Deserialize, Serialize};
 
 use super::{Frame, Holders, Progress, Question, Schedule};
@@ -23,14 +23,6 @@ pub struct Mark {
     /// Which databases have had the node's name.
     #[serde(default)]
     pub holders: Holders,
-}
-
-impl Mark {
-    /// Whether `log` is the database that has the name, and not a copy of it kept elsewhere. A mark that records
-    /// no place takes any log that has what was sent.
-    pub fn is_held_by(&self, log: &mut impl Log) -> Outcome<bool> {
-        self.holders.is_current(log).map_or_else(|| Ok(log.holds(self.sent)?), Ok)
-    }
 }
 
 /// What a destination knows when an agent connects.

@@ -48,8 +48,8 @@ impl Holders {
         Ok(())
     }
 
-    /// Whether `log` is in the current holder's place, if that is known.
-    pub(super) fn is_current(&self, log: &mut impl Log) -> Option<bool> {
-        self.current.map(|current| Some(current) == log.path().and_then(Place::of))
+    /// Whether the name is held by a database in another place than `log`.
+    pub fn is_elsewhere(&self, log: &impl Log) -> bool {
+        self.current.is_some_and(|current| Some(current) != log.path().and_then(Place::of))
     }
 }

@@ -159,6 +159,17 @@ fn a_new_column_is_named_after_an_excluded_one_by_whole_words_even_in_a_renamed_
 }
 
 #[test]
+fn a_harmless_column_that_is_gone_does_not_clear_a_later_one_of_its_name() {
+    let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD old_secret"));
+    app.enable(&[], &["users.secret"]).unwrap();
+    let mut mirror = app.mirror();
+    app.run("ALTER TABLE users RENAME old_secret TO note");
+    mirror.check(10);
+    app.run("ALTER TABLE users ADD old_secret; UPDATE users SET old_secret = secret");
+    assert_kept(&mut app, &mut mirror, "reusing the name");
+}
+
+#[test]
 fn an_exclusion_outlives_the_filter_view() {
     let mut app = app(SCHEMA);
     app.enable(&[], &["users.secret"]).unwrap();

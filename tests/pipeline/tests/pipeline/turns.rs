@@ -192,6 +192,23 @@ fn repairing_from_a_backup_does_not_take_the_name() {
     }
 }
 
+#[test]
+fn a_mark_that_records_no_place_lets_the_node_repair() {
+    let site = Site::new();
+    set_up(&site, "a.db");
+    site.ok(&agent("a.db", "edge", SINK));
+    site.sql(
+        "sink.db",
+        "UPDATE _sink_records SET record = json_remove(record, '$.holders') WHERE key = 'mark/edge'",
+    );
+    copy(&site, "sink.db", "old-sink.db");
+    write(&site, "a.db");
+    site.ok(&agent("a.db", "edge", SINK));
+    copy(&site, "old-sink.db", "sink.db");
+    site.ok(&["verify", "a.db", "--node", "edge", "--against", SINK, "--repair"]);
+    assert_eq!(site.mirrors("a.db", "edge", "sink.db"), Ok(()));
+}
+
 #[derive(Schema)]
 #[schema(cdc)]
 struct Reading {
