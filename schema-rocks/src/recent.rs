@@ -4,8 +4,8 @@
 //! as its slot has no stamp later than both the row's own read and the reader's moment. So writers never touch the
 //! rows, and a reader that is overtaken by a write can keep nothing stale.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rocksdb::ReadOptions;
 use schema_core::Result;
@@ -17,6 +17,8 @@ use crate::row_cache::{CachedRow, RowCache};
 
 /// Keys share the slots, so a write also costs this share of the other rows a fresh read.
 const SLOTS: usize = 1 << 14;
+/// Few enough to stay in the processor's nearest cache.
+const KEPT_WORDS: usize = 1 << 12;
 /// A larger row takes longer to copy than to find.
 const SMALL_BYTES: usize = 8 << 10;
 
@@ -35,6 +37,8 @@ struct FamilyState {
     /// The last commit that deleted a range.
     cleared: AtomicU64,
     may_be_kept: bool,
+    /// A bit for the hash of each row that was ever kept, which spares most other reads the search.
+    kept: OnceLock<Box<[AtomicU64]>>,
 }
 
 #[derive(Default)]
@@ -42,8 +46,6 @@ struct Slot {
     written: AtomicU64,
     /// The tag of the last row that RocksDB had to find. Keeping only a row that comes twice spares the cold reads.
     missed: AtomicU32,
-    /// A bit for the tag of each row that was ever kept, which spares most other reads the search.
-    kept: AtomicU32,
 }
 
 /// The part of a hash that tells the keys of one slot apart.
@@ -52,9 +54,10 @@ fn tag(hash: u64) -> u32 {
     (hash >> 32) as u32
 }
 
+/// The word and the bit of a hash in [`FamilyState::kept`].
 #[inline]
-fn bit(hash: u64) -> u32 {
-    1 << (tag(hash) % u32::BITS)
+fn kept_bit(kept: &[AtomicU64], hash: u64) -> (&AtomicU64, u64) {
+    (&kept[(tag(hash) / u64::BITS) as usize % KEPT_WORDS], 1 << (tag(hash) % u64::BITS))
 }
 
 /// The cache as one reader may use it.
@@ -72,6 +75,7 @@ impl Recent {
             id: IDS.fetch_add(1, Ordering::Relaxed),
             cleared: AtomicU64::new(0),
             may_be_kept,
+            kept: OnceLock::new(),
         };
         Self {
             rows,
@@ -132,15 +136,13 @@ impl RecentAsOf<'_> {
     }
 
     /// The row, if it is kept and RocksDB would give this reader the same.
-    #[inline]
+    #[allow(clippy::inline_always, reason = "the call would be a twentieth of a get that finds nothing")]
+    #[inline(always)]
     pub(crate) fn get(self, family: Family, key: &[u8]) -> Option<CachedRow> {
         let family = &self.recent.families[family.place()];
-        let (hash, slot) = self.recent.slot(family, key);
-        if slot.kept.load(Ordering::Relaxed) & bit(hash) == 0 {
-            None
-        } else {
-            self.search(family, key, hash, slot)
-        }
+        let (kept, (hash, slot)) = (family.kept.get()?, self.recent.slot(family, key));
+        let (word, bit) = kept_bit(kept, hash);
+        (word.load(Ordering::Relaxed) & bit != 0).then(|| self.search(family, key, hash, slot))?
     }
 
     fn search(self, family: &FamilyState, key: &[u8], hash: u64, slot: &Slot) -> Option<CachedRow> {
@@ -165,7 +167,9 @@ impl RecentAsOf<'_> {
             let key_and_value = [key, value].concat().into();
             let row = CachedRow { owner: family.id, as_of: self.as_of, key_len: key.len(), key_and_value };
             self.recent.rows.0.insert(hash, row);
-            slot.kept.fetch_or(bit(hash), Ordering::Relaxed);
+            let kept = family.kept.get_or_init(|| (0..KEPT_WORDS).map(|_| AtomicU64::new(0)).collect());
+            let (word, bit) = kept_bit(kept, hash);
+            word.fetch_or(bit, Ordering::Relaxed);
         }
     }
 }
