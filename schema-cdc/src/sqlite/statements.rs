@@ -2,6 +2,7 @@
 
 use rusqlite::{Connection, ErrorCode, Row, Statement};
 use schema_core::backend::{Placement, Visit, visit_cells};
+use schema_core::codec::CodecResult;
 use schema_core::{Cell, CellRef, Error, Member, Result, Table};
 
 use super::segments::{Condition, order_by};
@@ -123,9 +124,7 @@ impl Statements {
     /// Binds a row's cells, or with no `value` its key's.
     #[inline]
     fn bind_row(&self, statement: &mut Statement<'_>, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let mut binder = Binder { statement, at: 0, bound: Ok(()) };
-        let encoded = self.table().each_cell(key, value, |_, cell| binder.bind(cell));
-        encoded.map_err(|error| self.table().unstorable(error)).and(binder.bound)
+        self.bind_each(statement, |binder| self.table().each_cell(key, value, |_, cell| binder.bind(cell)))
     }
 
     pub(super) fn bind_index_value(
@@ -134,9 +133,19 @@ impl Statements {
         index: usize,
         value: &[u8],
     ) -> Result<()> {
+        self.bind_each(statement, |binder| {
+            self.table().each_prefix_cell(Some(index), value, usize::MAX, |cell| binder.bind(cell))
+        })
+    }
+
+    #[inline]
+    fn bind_each(
+        &self,
+        statement: &mut Statement<'_>,
+        each: impl FnOnce(&mut Binder<'_, '_>) -> CodecResult,
+    ) -> Result<()> {
         let mut binder = Binder { statement, at: 0, bound: Ok(()) };
-        let encoded = self.table().each_prefix_cell(Some(index), value, usize::MAX, |cell| binder.bind(cell));
-        encoded.map_err(|error| self.table().unstorable(error)).and(binder.bound)
+        each(&mut binder).map_err(|error| self.table().unstorable(error)).and(binder.bound)
     }
 
     /// Runs the statement of [`Purpose::Put`].

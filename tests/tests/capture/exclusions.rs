@@ -21,6 +21,21 @@ pub fn assert_kept(app: &mut App, mirror: &mut Mirror, after: &str) {
     assert!(!app.run("SELECT * FROM _cdc_log").contains("hush"), "logged after: {after}");
 }
 
+/// Runs each case's steps on a fresh file, with and without an `enable` after each.
+#[track_caller]
+pub fn assert_kept_through(cases: &[&[&str]], set_up: impl Fn() -> (Mirror, App)) {
+    for (steps, enables_again) in cases.iter().flat_map(|steps| [(steps, false), (steps, true)]) {
+        let (mut mirror, mut app) = set_up();
+        for step in *steps {
+            app.run(step);
+            if enables_again {
+                app.enable(&[], &[]).unwrap();
+            }
+            assert_kept(&mut app, &mut mirror, step);
+        }
+    }
+}
+
 #[test]
 fn an_exclusion_survives_any_change_of_name() {
     let renames: [&[&str]; 7] = [
@@ -38,18 +53,11 @@ fn an_exclusion_survives_any_change_of_name() {
         ],
     ];
     for exclude in ["users.secret", "users"] {
-        for (steps, enables_again) in renames.iter().flat_map(|steps| [(steps, false), (steps, true)]) {
-            let mut app = app(SCHEMA);
+        assert_kept_through(&renames, || {
+            let app = app(SCHEMA);
             app.enable(&[], &[exclude]).unwrap();
-            let mut mirror = Mirror::open(&app.path);
-            for step in *steps {
-                app.run(step);
-                if enables_again {
-                    app.enable(&[], &[]).unwrap();
-                }
-                assert_kept(&mut app, &mut mirror, step);
-            }
-        }
+            (Mirror::open(&app.path), app)
+        });
     }
 }
 

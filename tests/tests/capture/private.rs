@@ -4,7 +4,7 @@ use schema_cdc::{SqliteStore, capture};
 use schema_core::prelude::*;
 
 use crate::app::{App, Mirror, app, show};
-use crate::exclusions::assert_kept;
+use crate::exclusions::{assert_kept, assert_kept_through};
 
 #[derive(Schema)]
 #[schema(name = "users", cdc)]
@@ -68,17 +68,10 @@ fn a_private_field_survives_renames_and_copies() {
         &[&format!("{REBUILD}; ALTER TABLE n RENAME TO users")],
         &["ALTER TABLE users ADD secret2; UPDATE users SET secret2 = secret"],
     ];
-    for (steps, enables_again) in cases.iter().flat_map(|steps| [(steps, false), (steps, true)]) {
-        let mut app = store();
-        let mut mirror = app.mirror();
-        for step in *steps {
-            app.run(step);
-            if enables_again {
-                app.enable(&[], &[]).unwrap();
-            }
-            assert_kept(&mut app, &mut mirror, step);
-        }
-    }
+    assert_kept_through(&cases, || {
+        let app = store();
+        (app.mirror(), app)
+    });
 }
 
 #[test]
