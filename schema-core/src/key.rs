@@ -169,7 +169,7 @@ fn edge<'a, K: Key, P: Prefix<'a, K>>(bound: Bound<P>, is_end: bool, raw: bool) 
     let mut bytes = KeyBuf::new();
     prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
     Ok(Some(Edge {
-        prefix: EdgeBytes::from_slice(&bytes),
+        prefix: EdgeBytes::from(&bytes[..]),
         fields: P::LEN,
         after,
         unframed: raw && P::LEN == K::LEN,

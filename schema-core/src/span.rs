@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// Held in place unless they are long. A scan is moved about with its edges, so the place is small.
-pub type EdgeBytes = SmallVec<[u8; 24]>;
+pub type EdgeBytes = SmallVec<u8, 24>;
 
 /// A place between keys: just before or just after all the keys that start with a prefix.
 #[derive(Debug, Clone)]
@@ -21,7 +21,7 @@ pub struct Edge {
 impl Edge {
     /// The lowest key bytes at or above this place, unless it is above every key.
     pub fn bytes(&self) -> Option<EdgeBytes> {
-        let mut bytes = EdgeBytes::from_slice(&self.prefix);
+        let mut bytes = EdgeBytes::from(&self.prefix[..]);
         if self.after && self.unframed {
             bytes.push(0);
         } else if self.after {
@@ -51,7 +51,7 @@ pub struct Span {
 impl Span {
     /// All the keys that start with the `fields` fields in `prefix`.
     pub fn within(prefix: &[u8], fields: usize, unframed: bool) -> Self {
-        let edge = |after| Some(Edge { prefix: EdgeBytes::from_slice(prefix), fields, after, unframed });
+        let edge = |after| Some(Edge { prefix: EdgeBytes::from(prefix), fields, after, unframed });
         Self { start: edge(false), end: edge(true) }
     }
 

@@ -196,7 +196,7 @@ impl Triggers<'_> {
     }
 
     fn parse(&self, unique: &Unique) -> (Vec<Expression>, Option<Expression>) {
-        unique.sql.as_ref().map(|sql| expression::of_index(sql, &self.source.shape)).unwrap_or_default()
+        unique.sql.as_ref().map_or_default(|sql| expression::of_index(sql, &self.source.shape))
     }
 
     fn same_column(&self, column: usize, is: &str, collation: &str) -> String {

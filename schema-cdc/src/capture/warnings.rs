@@ -33,8 +33,7 @@ pub(super) fn of(connection: &Connection, shape: &Shape) -> Result<Vec<String>> 
 
 /// A BEFORE trigger does not yet know an assigned rowid, so it cannot tell what such an index will replace.
 fn is_computed_late(unique: &Unique, shape: &Shape) -> bool {
-    let (terms, condition) =
-        unique.sql.as_ref().map(|sql| expression::of_index(sql, shape)).unwrap_or_default();
+    let (terms, condition) = unique.sql.as_ref().map_or_default(|sql| expression::of_index(sql, shape));
     let computed = terms.iter().zip(&unique.terms).filter(|(_, (column, _))| column.is_none());
     let mut read =
         computed.flat_map(|(term, _)| term.columns.iter().chain(condition.iter().flat_map(|it| &it.columns)));

@@ -131,7 +131,7 @@ impl Letter {
         if self.key.is_some() && self.table.as_deref() != Some(table) {
             return Vec::new();
         }
-        let changes = self.frame().map(|frame| frame.changes).unwrap_or_default();
+        let changes = self.frame().map_or_default(|frame| frame.changes);
         let kept = self.row_key.iter().filter_map(|key| BASE64_STANDARD.decode(key).ok());
         changes.iter().filter(|change| change.layout.table == table).map(row_key).chain(kept).collect()
     }

@@ -187,7 +187,7 @@ impl Link {
     fn lend<R>(&self, place: usize, work: impl FnOnce(&mut Statement<'_>) -> Result<R>) -> Result<R> {
         self.0.with_dependent(|_, shelf| {
             let taken = shelf.borrow_mut().places[place].take().expect("it is prepared, and not lent twice");
-            work(&mut scopeguard::guard(taken, |statement| {
+            work(&mut std::mem::DropGuard::new(taken, |statement| {
                 shelf.borrow_mut().places[place] = Some(statement);
             }))
         })

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::sql::{join, quote};
 
-type Cells = SmallVec<[Cell; 2]>;
+type Cells = SmallVec<Cell, 2>;
 
 #[derive(Clone, Default)]
 pub(super) struct Segment {
@@ -39,7 +39,7 @@ enum Test {
     Below,
 }
 
-pub(super) type Segments = SmallVec<[Segment; 1]>;
+pub(super) type Segments = SmallVec<Segment, 1>;
 
 /// The cells of an edge that are still to be matched, and whether the edge is after their rows.
 type Rest<'c> = Option<(&'c [Cell], bool)>;
@@ -54,7 +54,7 @@ pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Resul
     let (mut low, mut high, mut segments) = (Cells::new(), Cells::new(), Segments::new());
     let start = read(&span.start, &mut low)?.map(|after| (&low[..], after));
     let end = read(&span.end, &mut high)?.map(|after| (&high[..], after));
-    let columns: SmallVec<[_; 8]> = table.ordered(index).collect();
+    let columns: SmallVec<_, 8> = table.ordered(index).collect();
     split(&columns, Segment::default(), start, end, &mut segments);
     Ok(segments)
 }

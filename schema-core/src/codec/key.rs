@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{CodecError, CodecResult, Decoder, Encoder, consumed, flag, truncated, variant_named};
 
 /// Key bytes, on the stack unless they are long.
-pub type KeyBuf = SmallVec<[u8; 128]>;
+pub type KeyBuf = SmallVec<u8, 128>;
 
 const ESCAPED_NUL: u8 = 0xff;
 const END: u8 = 0x01;
@@ -70,7 +70,7 @@ impl Encoder for KeyEncoder<'_> {
     }
     #[inline]
     fn fixed(&mut self, value: &[u8]) {
-        self.out.extend_from_slice(value);
+        self.out.extend_from_slice_copy(value);
     }
     #[inline]
     fn option(&mut self, present: bool) {

@@ -105,7 +105,7 @@ impl Table {
         struct Parts<'t> {
             table: &'t Table,
             bytes: KeyBuf,
-            found: smallvec::SmallVec<[(usize, std::ops::Range<usize>, bool); 8]>,
+            found: smallvec::SmallVec<(usize, std::ops::Range<usize>, bool), 8>,
         }
         impl EachColumn for Parts<'_> {
             fn column<'a>(&mut self, at: usize, column: &Member, from: &mut impl Decoder<'a>) -> CodecResult {
@@ -128,7 +128,7 @@ impl Table {
                 for (_, range, is_none) in
                     parts.found.iter().filter(|part| self.columns[part.0].name == *name)
                 {
-                    value.bytes.extend_from_slice(&parts.bytes[range.clone()]);
+                    value.bytes.extend_from_slice_copy(&parts.bytes[range.clone()]);
                     value.exclusive &= !is_none;
                 }
             }

@@ -143,8 +143,8 @@ fn describe(table: Inspected<'_>, json: bool, out: &mut impl Write) -> Result<()
     let flags = [flag(table.raw, ", raw"), flag(table.cdc, ", cdc")].concat();
     writeln!(out, "table {}, version {}{flags}, in family {}", table.name, table.version, placement.rows)?;
     for (at, field) in table.columns.iter().enumerate() {
-        let since = field.since.map(|version| format!(", since {version}")).unwrap_or_default();
-        let default = field.default.as_ref().map(|value| format!(", default {value}")).unwrap_or_default();
+        let since = field.since.map_or_default(|version| format!(", since {version}"));
+        let default = field.default.as_ref().map_or_default(|value| format!(", default {value}"));
         let (key, private) = (flag(at < table.key_len, ", key"), flag(field.private, ", private"));
         writeln!(out, "  {}: {}{key}{private}{since}{default}", field.name, field.shape)?;
     }

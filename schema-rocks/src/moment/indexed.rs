@@ -66,7 +66,7 @@ impl IndexedRows {
         while self.keys.len() < FETCHED_ROWS
             && let Some((_, key)) = entries.next()?
         {
-            self.keys.push(KeyBuf::from_slice(key));
+            self.keys.push(KeyBuf::from(key));
         }
         if self.keys.is_empty() {
             return Ok(());

@@ -192,7 +192,7 @@ fn a_bad_file_gets_its_cause_and_is_left_alone() {
         for error in results.map(|result| result.unwrap_err().to_string()) {
             assert!(error.contains(cause) && error.contains(path.to_str().unwrap()), "{error}");
         }
-        assert!(fs::read(&path).ok() == bytes);
+        assert_eq!(fs::read(&path).ok(), bytes);
         let _ = fs::remove_file(path);
     }
     assert!(Capture::open(&app.path).is_err_and(|error| error.to_string().contains("schema-cdc enable")));

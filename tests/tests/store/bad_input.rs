@@ -60,11 +60,12 @@ fn mended<E: Backend>(
     assert_eq!(all(db.index(Account::BY_OWNER))?, rows);
     assert_eq!(all(db.index(Account::BY_BALANCE))?.len(), rows.len());
     assert_eq!(drain_typed::<Account>(&mut db.changes().cursor("new")?)?.len(), rows.len());
-    let changes = drain(&mut db.changes().cursor("audit")?)?.into_iter().filter_map(|event| match event {
-        schema_core::changes::Event::Row(change) if change.op != Op::Read => Some(change),
-        _ => None,
-    });
-    Ok(changes.last().ok_or("nothing was logged")?)
+    let mut changes =
+        drain(&mut db.changes().cursor("audit")?)?.into_iter().filter_map(|event| match event {
+            schema_core::changes::Event::Row(change) if change.op != Op::Read => Some(change),
+            _ => None,
+        });
+    Ok(changes.next_back().ok_or("nothing was logged")?)
 }
 
 fn a_corrupt_row_can_be_overwritten<E: Backend>() -> Outcome {
@@ -121,7 +122,7 @@ fn a_foreign_table_is_left_alone<E: Backend>() -> Outcome {
     E::foreign(&scratch.path, "receipts")?;
     let before = scratch.files()?;
     assert_says(scratch.open::<E, Bank>(), &["`receipts` already exists and was not written by this store"]);
-    assert!(scratch.files()? == before);
+    assert_eq!(scratch.files()?, before);
     Ok(())
 }
 
@@ -205,7 +206,7 @@ fn an_oversized_key_or_row_is_refused<E: Backend>() -> Outcome {
     assert_says(batch.put(&ReceiptRef { id: 1, memo: &vec![0; 128 << 20] }), &["`receipts`", "128 MiB"]);
     batch.put(&NamedRef { name: &name[2..] })?;
     db.write(batch)?;
-    assert!(all(db.scan::<Named>().keys())? == [&name[2..]]);
+    assert_eq!(all(db.scan::<Named>().keys())?, [&name[2..]]);
     assert!(!db.contains::<Named>(&name)? && !db.contains::<Receipt>(1)?);
     Ok(())
 }

@@ -193,7 +193,7 @@ fn readers_do_not_wait_for_a_writer<E: Backend>() -> Outcome {
             assert_eq!(reader.get::<Account>(1), Ok(Some(account(1, 0))));
             assert_eq!(reconcile(&reader.snapshot().unwrap()), Ok(0));
             assert!(reader.stats::<Account>().is_ok());
-            assert!(!drain(&mut cursor).unwrap().is_empty());
+            assert_ne!(drain(&mut cursor).unwrap(), [] as [schema_core::changes::Event; 0]);
             done.send(()).unwrap();
         });
         finished.recv_timeout(DEADLINE)?;

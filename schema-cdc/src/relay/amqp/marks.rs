@@ -110,7 +110,7 @@ impl Marks {
             }
         }
         let mark = self.newest.as_ref().map(|(kept, _)| kept.mark.clone());
-        self.count = self.newest.as_ref().map(|(kept, _)| kept.count).unwrap_or_default();
+        self.count = self.newest.as_ref().map_or_default(|(kept, _)| kept.count);
         let marked = mark.as_ref().map_or(0, |mark| mark.epoch);
         let mut greeting = Greeting { mark, epoch: marked, must_resend: false };
         for (notice, _) in &self.notices {

@@ -154,7 +154,7 @@ impl Destination for Publisher {
         let (Session { link, marks, .. }, runtime) = self.connect()?;
         let marks = marks.as_mut().ok_or_else(|| link.lost())?;
         let mut next = marks.next_serial(mark.epoch);
-        let messages = frame.map(|frame| messages::encode(frame, limit, &mut next)).unwrap_or_default();
+        let messages = frame.map_or_default(|frame| messages::encode(frame, limit, &mut next));
         runtime.block_on(marks.write(link, mark, &next))?;
         if !messages.is_empty() {
             self.publish(&messages, BasicProperties::default())?;

@@ -134,8 +134,7 @@ impl Receiver {
 
     fn lift_node(&mut self, name: &str) -> Outcome {
         let dead = letters::ids(self.sink(), Kind::Dead, Some(name))?.into_iter().collect();
-        for table in self.versions.as_ref().map(|watched| watched.current().table_names()).unwrap_or_default()
-        {
+        for table in self.versions.as_ref().map_or_default(|watched| watched.current().table_names()) {
             let mut cursor = Vec::new();
             loop {
                 match self.sink.read_back(name, &table, &mut cursor) {

@@ -75,7 +75,7 @@ fn limit_time(lua: &Lua, file: String, spent: Arc<Mutex<(u32, Instant)>>) -> mlu
             frame.current_line().filter(|_| frame.source().source.is_some_and(|name| name.starts_with('@')))
         };
         let line = (0..1000).map_while(|level| lua.inspect_stack(level, line_in_script)).flatten().next();
-        let place = line.map(|line| format!("{file}:{line}: ")).unwrap_or_default();
+        let place = line.map_or_default(|line| format!("{file}:{line}: "));
         Err(mlua::Error::runtime(format!("{place}it ran for more than {limit}")))
     })
 }

@@ -199,7 +199,10 @@ fn read_relay(folder: &Path) {
     assert_eq!(epochs(), before, "the stored mark was not recognised, so everything was sent again");
     assert_eq!(table("SELECT id, u = 'a' FROM t"), ["[Integer(3), Integer(1)]"]);
     assert_eq!(table("SELECT v FROM keyless"), ["[Real(inf)]"]);
-    assert!(table("SELECT 1 FROM pragma_table_info('t') WHERE name = 'hidden'").is_empty());
+    assert_eq!(
+        table("SELECT 1 FROM pragma_table_info('t') WHERE name = 'hidden'"),
+        [] as [std::string::String; 0]
+    );
     assert_eq!(table("SELECT count(*) FROM _sink_tombstones"), ["[Integer(2)]"]);
     let mut receiver = Receiver::new(Box::new(SqliteSink::open(&sink, false).unwrap()));
     assert_eq!(letters::count(receiver.sink(), Kind::Dead, None), Ok(1));

@@ -201,9 +201,9 @@ impl Subject {
         let live: Vec<_> = (3000..3150).map(|key| row(key, 20_000)).collect();
         apply(&mut *sink, &node, &(1000..2100).map(|key| delete(row(key, 0))).collect::<Vec<_>>());
         apply(&mut *sink, &node, &live);
-        assert!(stored(&mut *sink, &node, "long") == live);
+        assert_eq!(stored(&mut *sink, &node, "long"), live);
         surely(&mut *sink, |sink| sink.raise_floor(&node, None, at(3149)));
-        assert!(stored(&mut *sink, &node, "long") == live[149..]);
+        assert_eq!(stored(&mut *sink, &node, "long"), live[149..]);
     }
 
     fn records_are_kept_and_listed(&self) {

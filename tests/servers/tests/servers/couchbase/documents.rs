@@ -95,6 +95,6 @@ async fn documents_expire() -> Result {
     assert_eq!(failure(fixture.rows.get("relative", None)).await, ErrorKind::DocumentNotFound);
     assert_eq!(fixture.ids(), ["absolute"]);
     fixture.server.advance_clock(day * 40);
-    assert!(fixture.ids().is_empty());
+    assert_eq!(fixture.ids(), [] as [std::string::String; 0]);
     Ok(())
 }

@@ -32,7 +32,7 @@ async fn lists_ids_by_prefix_in_pages() -> Result {
     for (after, expected) in [("n1:", &["n1:a", "n1:b"][..]), ("n1:b", &[odd]), (odd, &[])] {
         assert_eq!(soon(page(&scope, after, ScanConsistency::RequestPlus)).await?, expected);
     }
-    assert!(soon(page(&scope, "n1:", ScanConsistency::NotBounded)).await?.is_empty());
+    assert_eq!(soon(page(&scope, "n1:", ScanConsistency::NotBounded)).await?, [] as [std::string::String; 0]);
     assert_eq!(failure(scope.query("DELETE FROM `rows`", None)).await, ErrorKind::ParsingFailure);
     Ok(())
 }
