@@ -121,6 +121,15 @@ impl Server {
         collection.documents.values().filter(|document| document.is_live(now)).cloned().collect()
     }
 
+    /// Puts a document and the primary index in place, as restoring a backup would. Panics if there is no such
+    /// collection.
+    pub fn restore(&self, keyspace: &Keyspace, document: Document) {
+        let mut store = lock(&self.shared.store);
+        let collection = store.named(keyspace).unwrap_or_else(|| panic!("no collection {keyspace:?}"));
+        collection.indexed = true;
+        collection.documents.insert(document.id.clone(), document);
+    }
+
     /// Every write that took effect, oldest first.
     pub fn mutations(&self) -> Vec<Mutation> {
         lock(&self.shared.store).mutations.clone()

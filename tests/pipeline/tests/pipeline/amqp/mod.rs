@@ -1,6 +1,6 @@
 //! The relay through a real `RabbitMQ`.
 
-mod client;
+pub mod client;
 mod faults;
 mod fleet;
 mod flow;

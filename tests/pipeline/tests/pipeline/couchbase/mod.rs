@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use schema_cdc::relay::Endpoint;
 use schema_cdc::sink::Sink;
-use schema_test_servers::couchbase::{Keyspace, PASSWORD, Server, USER};
+use schema_test_servers::couchbase::{Document, Keyspace, PASSWORD, Server, USER};
 use serde_json::Value;
 
 use crate::support::Site;
@@ -45,12 +45,27 @@ impl Cluster {
     }
 
     /// The documents whose ids start with `prefix`, as the server has them.
-    fn documents(&self, prefix: &str) -> BTreeMap<String, Value> {
+    pub fn documents(&self, prefix: &str) -> BTreeMap<String, Value> {
         let documents = self.server.documents(&self.keyspace).into_iter();
         documents
             .filter(|found| found.id.starts_with(prefix))
             .map(|found| (found.id.clone(), found.json()))
             .collect()
+    }
+
+    /// Loads a dump that has one document a line: its `id`, its `flags`, and its text as `value`.
+    pub fn restore(&self, dump: &str) {
+        for line in dump.lines() {
+            let line: Value = serde_json::from_str(line).unwrap();
+            let document = Document {
+                id: line["id"].as_str().unwrap().into(),
+                value: line["value"].as_str().unwrap().into(),
+                flags: line["flags"].as_u64().unwrap().try_into().unwrap(),
+                cas: 1,
+                expires_at: None,
+            };
+            self.server.restore(&self.keyspace, document);
+        }
     }
 
     fn ids(&self, prefix: &str) -> Vec<String> {
