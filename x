@@ -74,6 +74,15 @@ prepare_tests() {
     fi
 }
 
+# run_ignored VARIABLE NAME: runs the ignored tests that have NAME in theirs, if VARIABLE is set.
+run_ignored() {
+    if [ -n "${!1:-}" ]; then
+        cargo test "${all[@]}" --tests -- --ignored "$2"
+    else
+        say "the $2 tests stay ignored, since $1 is not set"
+    fi
+}
+
 command=${1:-help}
 shift || true
 case $command in
@@ -96,11 +105,9 @@ test)
     cargo build "${all[@]}" --examples
     "$target/debug/examples/ledger"
     "$target/debug/examples/fleet"
-    if [ -n "${CHINOOK_DB:-}" ]; then
-        "$target/debug/examples/chinook"
-    else
-        say "NOT RUN: the chinook example. Set CHINOOK_DB to the path of Chinook's SQLite file."
-    fi
+    # These are marked as ignored, since each needs a file that not every machine has.
+    run_ignored SCHEMA_OLD_SQLITE oldest_sqlite
+    run_ignored CHINOOK_DB real_chinook
     ;;
 soak)
     # Three hundred agents run in one process.

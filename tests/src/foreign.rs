@@ -5,7 +5,6 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Once;
 
 /// A Python process, with one connection to each file that it has been asked to write.
 pub struct Foreign {
@@ -19,8 +18,14 @@ impl Foreign {
         Self::start(None)
     }
 
-    /// A writer on the library that `SCHEMA_OLD_SQLITE` names, or else on the system's.
+    /// A writer on the library that `SCHEMA_OLD_SQLITE` names. Panics if that is not set, so a test that calls
+    /// this is marked `#[ignore]`, and has `oldest_sqlite` in its name for `./x test` to find.
     pub fn oldest() -> Self {
+        Self::start(Some(old_library().expect("set SCHEMA_OLD_SQLITE to an old libsqlite3; `./x test` does")))
+    }
+
+    /// A writer on the oldest library there is, for a test that holds on any.
+    pub fn any() -> Self {
         Self::start(old_library())
     }
 
@@ -81,14 +86,5 @@ impl Drop for Foreign {
 }
 
 fn old_library() -> Option<String> {
-    static WARN: Once = Once::new();
-    let library = std::env::var("SCHEMA_OLD_SQLITE").ok();
-    if library.is_none() {
-        // Written directly, since the test harness hides `eprintln!`.
-        let warning =
-            b"\nWARNING: SCHEMA_OLD_SQLITE is not set, so ONLY THE SYSTEM'S SQLite writes in these tests. \
-                        `./x test` sets it where micromamba exists.\n";
-        WARN.call_once(|| std::io::stderr().write_all(warning).unwrap());
-    }
-    library
+    std::env::var("SCHEMA_OLD_SQLITE").ok()
 }

@@ -90,3 +90,9 @@ fn main() -> Result {
     check("RocksDB", &source, schema_rocks::RocksStore::open(folder.path().join("chinook"))?)?;
     check("SQLite", &source, schema_cdc::SqliteStore::open(folder.path().join("chinook.db"))?)
 }
+
+#[test]
+#[ignore = "needs CHINOOK_DB; `./x test` then runs it"]
+fn real_chinook_reads_back_equal_from_both_stores() -> Result {
+    main()
+}

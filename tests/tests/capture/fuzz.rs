@@ -168,6 +168,7 @@ fn fuzz(mut writer: Foreign, first_seed: u64) {
 }
 
 #[test]
+#[ignore = "needs SCHEMA_OLD_SQLITE; `./x test` runs it"]
 fn through_the_oldest_sqlite() {
     fuzz(Foreign::oldest(), 0);
 }

@@ -1,7 +1,6 @@
-//! Chinook, mirrored while another process writes, through kills and restores.
+//! A music shop, Chinook or a generated one, mirrored while another process writes, through kills and restores.
 
 use std::fs;
-use std::io::Write;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -13,7 +12,7 @@ use crate::support::scale;
 const SOURCE: &str = "edge/app.db";
 
 /// The tables and columns that the writer uses.
-const STAND_IN: &str = "
+const GENERATED: &str = "
     CREATE TABLE Artist (ArtistId INTEGER PRIMARY KEY, Name TEXT);
     CREATE TABLE Track (TrackId INTEGER PRIMARY KEY, Name TEXT, UnitPrice NUMERIC);
     CREATE TABLE PlaylistTrack (PlaylistId INTEGER NOT NULL, TrackId INTEGER NOT NULL, PRIMARY KEY (PlaylistId, TrackId));
@@ -21,24 +20,26 @@ const STAND_IN: &str = "
     INSERT INTO Artist SELECT TrackId, Name FROM Track LIMIT 275;
     INSERT INTO PlaylistTrack SELECT ArtistId, TrackId FROM Track, Artist WHERE ArtistId <= 2";
 
+fn generate(site: &Site) {
+    site.sql(SOURCE, GENERATED);
+}
+
+fn copy_chinook(site: &Site) {
+    let chinook =
+        std::env::var_os("CHINOOK_DB").expect("set CHINOOK_DB to the path of Chinook's SQLite file");
+    fs::write(site.path(SOURCE), fs::read(chinook).unwrap()).unwrap();
+}
+
 struct Edge {
     site: Site,
     rng: Rng,
 }
 
 impl Edge {
-    fn new(journal_mode: &str) -> Self {
+    fn new(make_source: fn(&Site), journal_mode: &str) -> Self {
         let site = Site::new();
         fs::create_dir(site.path("edge")).unwrap();
-        if let Some(chinook) = std::env::var_os("CHINOOK_DB") {
-            fs::write(site.path(SOURCE), fs::read(chinook).unwrap()).unwrap();
-        } else {
-            // Written directly, since the test harness hides `eprintln!`.
-            let warning =
-                b"\nWARNING: CHINOOK_DB is not set, so this test uses A GENERATED DATABASE, NOT CHINOOK.\n";
-            std::io::stderr().write_all(warning).unwrap();
-            site.sql(SOURCE, STAND_IN);
-        }
+        make_source(&site);
         site.sql(SOURCE, &format!("PRAGMA journal_mode = {journal_mode}"));
         site.ok(&["enable", SOURCE]);
         Self { site, rng: Rng::with_seed(journal_mode.len() as u64) }
@@ -106,8 +107,8 @@ fn copy_folder(site: &Site, from: &str, to: &str) {
     }
 }
 
-fn survive(journal_mode: &str) {
-    let (mut edge, kills) = (Edge::new(journal_mode), scale(4, 60));
+fn survive(mut edge: Edge) {
+    let kills = scale(4, 60);
     edge.churn(2 * kills);
     edge.check();
 
@@ -136,11 +137,23 @@ fn survive(journal_mode: &str) {
 }
 
 #[test]
-fn with_a_write_ahead_log() {
-    survive("WAL");
+fn a_generated_database_with_a_write_ahead_log() {
+    survive(Edge::new(generate, "WAL"));
 }
 
 #[test]
-fn with_a_rollback_journal() {
-    survive("DELETE");
+fn a_generated_database_with_a_rollback_journal() {
+    survive(Edge::new(generate, "DELETE"));
+}
+
+#[test]
+#[ignore = "needs CHINOOK_DB; `./x test` then runs it"]
+fn real_chinook_with_a_write_ahead_log() {
+    survive(Edge::new(copy_chinook, "WAL"));
+}
+
+#[test]
+#[ignore = "needs CHINOOK_DB; `./x test` then runs it"]
+fn real_chinook_with_a_rollback_journal() {
+    survive(Edge::new(copy_chinook, "DELETE"));
 }

@@ -41,9 +41,17 @@ fn play(writer: &mut Foreign, seed: u64) {
     writer.close(&source);
 }
 
+fn fuzz(mut writer: Foreign, first_seed: u64) {
+    (first_seed..first_seed + scale(12, 300)).for_each(|seed| play(&mut writer, seed));
+}
+
 #[test]
-fn the_sink_equals_the_source() {
-    for (first, mut writer) in [20_000, 30_000].into_iter().zip(Foreign::each()) {
-        (first..first + scale(12, 300)).for_each(|seed| play(&mut writer, seed));
-    }
+fn the_sink_equals_a_source_on_the_system_sqlite() {
+    fuzz(Foreign::system(), 20_000);
+}
+
+#[test]
+#[ignore = "needs SCHEMA_OLD_SQLITE; `./x test` runs it"]
+fn the_sink_equals_a_source_on_the_oldest_sqlite() {
+    fuzz(Foreign::oldest(), 30_000);
 }
