@@ -228,9 +228,9 @@ impl Source for Rocks {
     type Rows<'a> = RocksRows<'a>;
 
     #[inline]
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let Instance::Primary(primary) = &self.instance else {
-            return self.snapshot()?.get(table, key, visit);
+            return self.snapshot()?.visit_row(table, key, visit);
         };
         let table = &self.tables[table];
         primary.recent.now().with_value(
@@ -243,16 +243,16 @@ impl Source for Rocks {
         )
     }
 
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         table: usize,
         keys: &[KeyBuf],
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
-        self.snapshot()?.multi_get(table, keys, visit)
+        self.snapshot()?.visit_rows(table, keys, visit)
     }
 
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,
@@ -267,7 +267,7 @@ impl Source for Rocks {
         {
             return table.visit(entry.value(), row.value(), visit).map(Some);
         }
-        self.snapshot()?.find(table, index, value, visit)
+        self.snapshot()?.visit_unique(table, index, value, visit)
     }
 
     fn rows(&self) -> Result<RocksRows<'_>> {

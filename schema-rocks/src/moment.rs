@@ -159,12 +159,12 @@ impl Source for Moment<'_> {
         Self: 'r;
 
     #[inline]
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let table = &self.tables[table];
         self.with_visited::<V, _>(table.rows, key, |value| table.visit(key, value, visit))
     }
 
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         at: usize,
         keys: &[KeyBuf],
@@ -178,7 +178,7 @@ impl Source for Moment<'_> {
         Ok(rows)
     }
 
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,

@@ -153,27 +153,27 @@ impl Source for RocksTransaction<'_> {
     where
         Self: 'r;
 
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
-        self.moment.get(table, key, visit)
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+        self.moment.visit_row(table, key, visit)
     }
 
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         table: usize,
         keys: &[KeyBuf],
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
-        self.moment.multi_get(table, keys, visit)
+        self.moment.visit_rows(table, keys, visit)
     }
 
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        self.moment.find(table, index, value, visit)
+        self.moment.visit_unique(table, index, value, visit)
     }
 
     fn rows(&self) -> Result<RocksRows<'_>> {

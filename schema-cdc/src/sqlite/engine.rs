@@ -160,27 +160,27 @@ impl Source for Sqlite {
     type Rows<'a> = SqliteRows<'a>;
 
     #[inline]
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
-        Session::brief::<V>(self, table)?.get(table, key, visit)
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+        Session::brief::<V>(self, table)?.visit_row(table, key, visit)
     }
 
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         table: usize,
         keys: &[KeyBuf],
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
-        self.snapshot()?.multi_get(table, keys, visit)
+        self.snapshot()?.visit_rows(table, keys, visit)
     }
 
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        Session::brief::<V>(self, table)?.find(table, index, value, visit)
+        Session::brief::<V>(self, table)?.visit_unique(table, index, value, visit)
     }
 
     fn rows(&self) -> Result<SqliteRows<'_>> {

@@ -55,12 +55,12 @@ impl Source for Session<'_> {
         Self: 'r;
 
     #[inline]
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let purpose = Purpose::Get { keys_only: V::KEYS_ONLY };
         self.lookup(table, purpose, |table, statement| table.bind_key(statement, key), visit)
     }
 
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         table: usize,
         keys: &[KeyBuf],
@@ -77,7 +77,7 @@ impl Source for Session<'_> {
         })
     }
 
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,

@@ -58,6 +58,8 @@ pub struct Query {
 }
 
 /// Something that rows are read from: an engine, a snapshot or a transaction.
+///
+/// Its methods are not named as those of `Reader`, or rustc would suggest them to whoever passes a wrong key.
 pub trait Source {
     /// A scan in progress.
     type Rows<'a>: Rows
@@ -65,10 +67,10 @@ pub trait Source {
         Self: 'a;
 
     /// Visits the row with this key.
-    fn get<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
+    fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
 
     /// Visits the row of each key, all as of one moment.
-    fn multi_get<V: Visit>(
+    fn visit_rows<V: Visit>(
         &self,
         table: usize,
         keys: &[KeyBuf],
@@ -76,7 +78,7 @@ pub trait Source {
     ) -> Result<Vec<Option<V::Output>>>;
 
     /// Visits the row with this value, which has no `None` in it, under a unique index.
-    fn find<V: Visit>(
+    fn visit_unique<V: Visit>(
         &self,
         table: usize,
         index: usize,

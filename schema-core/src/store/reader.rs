@@ -25,7 +25,7 @@ where
 {
     let mut bytes = KeyBuf::new();
     encode_key::<T>(key, &mut bytes)?;
-    reader.source().get(<S::Catalog as Contains<T>>::INDEX, &bytes, &mut visit)
+    reader.source().visit_row(<S::Catalog as Contains<T>>::INDEX, &bytes, &mut visit)
 }
 
 /// The reads of a store, a snapshot or a transaction. A row that does not decode is [`Error::Corrupt`].
@@ -85,7 +85,7 @@ pub trait Reader {
         for key in keys {
             encode_key::<T>(key, encoded.push_mut(KeyBuf::new()))?;
         }
-        self.source().multi_get(<Self::Catalog as Contains<T>>::INDEX, &encoded, &mut Owned::new())
+        self.source().visit_rows(<Self::Catalog as Contains<T>>::INDEX, &encoded, &mut Owned::new())
     }
 
     /// The row with this value under a unique index. Of several rows with `None`, the first by key.
@@ -104,7 +104,12 @@ pub trait Reader {
         if to.wrote_none() {
             return self.index(index).with_value(&bytes).next().transpose();
         }
-        self.source().find(<Self::Catalog as Contains<T>>::INDEX, index.position(), &bytes, &mut Owned::new())
+        self.source().visit_unique(
+            <Self::Catalog as Contains<T>>::INDEX,
+            index.position(),
+            &bytes,
+            &mut Owned::new(),
+        )
     }
 
     /// The table's rows in key order, as they are now.
