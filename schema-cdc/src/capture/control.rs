@@ -75,6 +75,7 @@ pub fn disable(path: impl AsRef<Path>) -> Result<()> {
 /// What a file captures, or would capture with no filter if capture is off; and whether it is on. Only reads.
 pub fn inspect(path: impl AsRef<Path>) -> Result<(Report, bool)> {
     let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
+    introspect::stand_in_for_collations(&connection)?;
     connection.reading(|| {
         let stored = Filter::load(&connection)?;
         let filter = stored.clone().map_or_else(|| wanted_filter(&connection, &Selection::default()), Ok)?;
@@ -90,6 +91,7 @@ pub(super) fn connect_to_write(path: &Path) -> Result<Connection> {
             "it is read-only for this user; give the user write access to it and its folder",
         ));
     }
+    introspect::stand_in_for_collations(&connection)?;
     Ok(connection)
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use schema_core::Cell;
 
 use super::introspect::Shape;
+use super::text::{is_word, tokens};
 
 /// An expression over a table's columns, with no comments and no table names in it.
 pub(super) struct Expression {
@@ -142,10 +143,6 @@ fn name(token: &str) -> Option<String> {
     }
 }
 
-fn is_word(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '$') || !letter.is_ascii()
-}
-
 fn is_one_of(token: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(token))
 }
@@ -154,30 +151,4 @@ fn trim(tokens: &mut Vec<&str>) {
     while tokens.last() == Some(&" ") {
         tokens.pop();
     }
-}
-
-/// Splits SQL into words, quoted text and single marks. Comments and white space become single spaces.
-pub(crate) fn tokens(mut sql: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = sql.chars().next() {
-        let through =
-            |from: usize, end: &str| sql[from..].find(end).map_or(sql.len(), |at| from + at + end.len());
-        let (len, is_space) = match first {
-            '-' if sql.starts_with("--") => (through(2, "\n"), true),
-            '/' if sql.starts_with("/*") => (through(2, "*/"), true),
-            '[' => (through(1, "]"), false),
-            '\'' | '"' | '`' => {
-                let mut len = through(1, &sql[..1]);
-                while sql[len..].starts_with(first) {
-                    len = through(len + 1, &sql[..1]);
-                }
-                (len, false)
-            }
-            _ if is_word(first) => (sql.find(|letter| !is_word(letter)).unwrap_or(sql.len()), false),
-            _ => (1, first.is_ascii_whitespace()),
-        };
-        tokens.push(if is_space { " " } else { &sql[..len] });
-        sql = &sql[len..];
-    }
-    tokens
 }

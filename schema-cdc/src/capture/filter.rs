@@ -92,7 +92,7 @@ impl Filter {
     }
 
     fn wanted_tracers(&self, connection: &Connection) -> Result<Vec<(u32, String)>> {
-        let tables = introspect::table_names(connection)?.0;
+        let tables = introspect::tables(connection)?.ordinary;
         let find = |chosen: &String| tables.iter().find(|table| table.eq_ignore_ascii_case(chosen)).cloned();
         let chosen = (0..).zip(self.tables.iter().chain(&self.former));
         Ok(chosen.filter_map(|(index, chosen)| Some((index, find(chosen)?))).collect())
@@ -100,7 +100,8 @@ impl Filter {
 
     /// Adds a selection, whose names must all exist.
     pub(super) fn with(mut self, selection: &Selection, connection: &Connection) -> Result<Self> {
-        let ((tables, virtuals), known) = (introspect::table_names(connection)?, Name::all(connection)?);
+        let (listed, known) = (introspect::tables(connection)?, Name::all(connection)?);
+        let (tables, virtuals) = (&listed.ordinary, &listed.virtuals);
         let unknown = |name: &str| {
             let is_of_table = |known: &&Name| {
                 name.rsplit_once('.').is_some_and(|(table, _)| known.table.eq_ignore_ascii_case(table))
@@ -136,7 +137,9 @@ impl Filter {
                 self.tables.push(table.clone());
             }
         }
-        self.all_tables = self.tables.is_empty();
+        // Choosing a table that only looks like part of a virtual one does not narrow the rest.
+        let is_lookalike = |table: &String| listed.may_be_part_of(table).is_some();
+        self.all_tables = self.tables.is_empty() || (self.all_tables && self.tables.iter().all(is_lookalike));
         Ok(self)
     }
 
@@ -144,7 +147,7 @@ impl Filter {
         self.all_tables || self.has_chosen(table)
     }
 
-    fn has_chosen(&self, table: &str) -> bool {
+    pub(super) fn has_chosen(&self, table: &str) -> bool {
         self.tables.iter().chain(&self.former).any(|chosen| chosen.eq_ignore_ascii_case(table))
     }
 

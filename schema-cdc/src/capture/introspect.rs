@@ -1,8 +1,10 @@
 //! What SQLite says about a file's tables.
 
-use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row};
 use schema_core::{Affinity, Result};
 
+use super::text;
 use crate::sql::{self, OrFail, Queries, join, quote};
 
 pub(crate) struct Shape {
@@ -15,6 +17,8 @@ pub(crate) struct Shape {
     pub has_rowid: bool,
     /// Every unique index but the key's.
     pub uniques: Vec<Unique>,
+    /// Whether a column's name is not UTF-8, so that no statement of ours can spell it.
+    pub has_garbled_name: bool,
 }
 
 pub(crate) struct Column {
@@ -45,7 +49,47 @@ pub(crate) struct Unique {
 impl Part {
     /// Whether the application defines the collation.
     pub(crate) fn is_foreign(&self) -> bool {
-        !["BINARY", "NOCASE", "RTRIM"].iter().any(|built_in| built_in.eq_ignore_ascii_case(&self.collation))
+        !is_built_in(&self.collation)
+    }
+}
+
+fn is_built_in(collation: &str) -> bool {
+    ["BINARY", "NOCASE", "RTRIM"].iter().any(|built_in| built_in.eq_ignore_ascii_case(collation))
+}
+
+/// SQLite will not read a `WITHOUT ROWID` table unless it has the collation of every column, even of one that it
+/// never compares. A connection with these stand-ins must not write the application's tables, or search by them.
+pub(crate) fn stand_in_for_collations(connection: &Connection) -> Result<()> {
+    connection.collation_needed(|connection, name| connection.create_collation(name, str::cmp)).or_fail()
+}
+
+/// A name from the schema, in which bytes that are not UTF-8 are replaced.
+pub(super) fn name_at(row: &Row<'_>, at: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(at)?.as_bytes()?).into_owned())
+}
+
+/// SQL from the schema, unless it is `NULL`.
+pub(super) fn sql_at(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<String>> {
+    Ok(row.get_ref(at)?.as_bytes_or_null()?.map(text::decode))
+}
+
+/// A file's own tables, each list in order of name.
+#[derive(Default)]
+pub(crate) struct Tables {
+    /// Those that can have triggers.
+    pub ordinary: Vec<String>,
+    pub virtuals: Vec<String>,
+    /// Those whose names are not UTF-8.
+    pub garbled: Vec<String>,
+    /// The virtual tables whose module only the application has.
+    unknown: Vec<String>,
+}
+
+impl Tables {
+    /// The virtual table that may keep its data in this one. Without its module, SQLite cannot tell.
+    pub(crate) fn may_be_part_of(&self, table: &str) -> Option<&String> {
+        let table = table.to_ascii_lowercase();
+        self.unknown.iter().find(|name| table.starts_with(&format!("{}_", name.to_ascii_lowercase())))
     }
 }
 
@@ -62,24 +106,30 @@ impl Shape {
     }
 }
 
-/// The ordinary tables, and the virtual ones, which cannot have triggers. Both are in order of name.
-pub(crate) fn table_names(connection: &Connection) -> Result<(Vec<String>, Vec<String>)> {
-    let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = ? ORDER BY name";
-    let [mut tables, virtuals] =
-        ["table", "virtual"].map(|kind| connection.all(list, [kind], |row| row.get::<_, String>(0)));
-    let virtuals = virtuals?;
-    // Without its module, SQLite cannot tell which tables hold a virtual table's data.
-    let unknown =
-        virtuals.iter().filter(|name| connection.prepare(&format!("SELECT * FROM {}", quote(name))).is_err());
-    let mut hidden: Vec<_> = unknown.map(|name| format!("{}_", name.to_ascii_lowercase())).collect();
-    hidden.extend(["sqlite_", "_cdc_", sql::COPY_PREFIX].map(String::from));
-    if let Ok(tables) = &mut tables {
-        tables.retain(|name| {
-            name != sql::STORE_RECORDS
-                && !hidden.iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix))
-        });
+pub(crate) fn tables(connection: &Connection) -> Result<Tables> {
+    let list = "SELECT name, type = 'virtual' FROM pragma_table_list \
+                WHERE schema = 'main' AND type IN ('table', 'virtual') ORDER BY name";
+    let read = |row: &Row<'_>| Ok((name_at(row, 0)?, row.get_ref(0)?.as_str().is_ok(), row.get(1)?));
+    let mut tables = Tables::default();
+    for (name, is_utf8, is_virtual) in connection.all::<(_, _, bool)>(list, [], read)? {
+        let lower = name.to_ascii_lowercase();
+        if name == sql::STORE_RECORDS
+            || ["sqlite_", "_cdc_", sql::COPY_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
+        {
+            continue;
+        }
+        if is_virtual {
+            if connection.prepare(&format!("SELECT * FROM {}", quote(&name))).is_err() {
+                tables.unknown.push(name.clone());
+            }
+            tables.virtuals.push(name);
+        } else if is_utf8 {
+            tables.ordinary.push(name);
+        } else {
+            tables.garbled.push(name);
+        }
     }
-    Ok((tables?, virtuals))
+    Ok(tables)
 }
 
 pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
@@ -92,13 +142,15 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
         .or_fail()?;
     let described =
         "SELECT name, type, `notnull`, dflt_value, hidden > 1, pk FROM pragma_table_xinfo(?) ORDER BY cid";
+    let mut has_garbled_name = false;
     let described = connection.all(described, [table], |row| {
-        let affinity = sql::affinity(&row.get::<_, String>(1)?, is_strict);
+        has_garbled_name |= row.get_ref(0)?.as_str().is_err();
+        let affinity = sql::affinity(&name_at(row, 1)?, is_strict);
         let column = Column {
-            name: row.get(0)?,
+            name: name_at(row, 0)?,
             affinity,
             not_null: row.get(2)?,
-            default: row.get(3)?,
+            default: sql_at(row, 3)?,
             is_generated: row.get(4)?,
         };
         Ok((column, row.get::<_, bool>(5)?))
@@ -106,10 +158,11 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
     let (mut key, mut uniques) = (Vec::new(), Vec::new());
     let indexes = "SELECT list.name, origin = 'pk', (SELECT sql FROM sqlite_master WHERE type = 'index' AND name = list.name) \
                    FROM pragma_index_list(?) AS list WHERE `unique` ORDER BY 1";
-    for (name, is_key, sql) in connection.all::<(String, bool, _)>(indexes, [table], |row| row.try_into())? {
+    let index = |row: &Row<'_>| Ok((row.get_ref(0)?.as_bytes()?.to_vec(), row.get(1)?, sql_at(row, 2)?));
+    for (name, is_key, sql) in connection.all::<(_, bool, _)>(indexes, [table], index)? {
         let terms = "SELECT cid, coll, `desc` FROM pragma_index_xinfo(?) WHERE `key` ORDER BY seqno";
-        let terms = connection.all(terms, [&name], |row| {
-            Ok((usize::try_from(row.get::<_, i64>(0)?).ok(), row.get(1)?, row.get(2)?))
+        let terms = connection.all(terms, [ValueRef::Text(&name)], |row| {
+            Ok((usize::try_from(row.get::<_, i64>(0)?).ok(), name_at(row, 1)?, row.get(2)?))
         })?;
         if is_key {
             key.extend(terms.into_iter().filter_map(|(column, collation, descending)| {
@@ -117,7 +170,7 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
             }));
         } else {
             uniques.push(Unique {
-                name,
+                name: String::from_utf8_lossy_owned(name),
                 sql,
                 terms: terms.into_iter().map(|(column, collation, _)| (column, collation)).collect(),
             });
@@ -127,19 +180,40 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
     let rowid_key = described.iter().position(|(_, in_key)| *in_key).filter(|_| key.is_empty());
     key.extend(rowid_key.map(|column| Part { column, collation: "BINARY".into(), descending: false }));
     let columns = described.into_iter().map(|(column, _)| column).collect();
-    Ok(Shape { name, columns, key, key_is_rowid: rowid_key.is_some(), has_rowid: !without_rowid, uniques })
+    Ok(Shape {
+        name,
+        columns,
+        key,
+        key_is_rowid: rowid_key.is_some(),
+        has_rowid: !without_rowid,
+        uniques,
+        has_garbled_name,
+    })
 }
 
 /// The statement that made a table, or nothing if there is none.
 pub(crate) fn definition(connection: &Connection, table: &str) -> Result<String> {
     let select = "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table'";
-    Ok(connection.first(select, [table])?.unwrap_or_default())
+    Ok(connection.all(select, [table], |row| sql_at(row, 0))?.pop().flatten().unwrap_or_default())
 }
 
-/// A virtual column may call a function that only the application has.
+/// A virtual column may use a function or a collation that only the application has.
 pub(crate) fn can_read(connection: &Connection, shape: &Shape, column: &str) -> bool {
-    !shape.columns.iter().any(|real| real.is_generated && real.name == column)
-        || connection.prepare(&format!("SELECT {} FROM {}", quote(column), quote(&shape.name))).is_ok()
+    if !shape.columns.iter().any(|real| real.is_generated && real.name == column) {
+        return true;
+    }
+    // A [stand-in](stand_in_for_collations) compiles, and shows only as `NAME-ENCODING` in the program.
+    let compares_unknown = |row: &Row<'_>| {
+        let is_comparison =
+            ["Eq", "Ne", "Lt", "Le", "Gt", "Ge", "CollSeq"].contains(&row.get_ref(1)?.as_str()?);
+        let operand = row.get_ref(5)?.as_str().unwrap_or_default();
+        Ok(is_comparison && operand.rsplit_once('-').is_some_and(|(name, _)| !is_built_in(name)))
+    };
+    let explain = format!("EXPLAIN SELECT {} FROM {} NOT INDEXED", quote(column), quote(&shape.name));
+    let program = connection.prepare(&explain).and_then(|mut explain| {
+        explain.query_map([], compares_unknown)?.collect::<rusqlite::Result<Vec<_>>>()
+    });
+    program.is_ok_and(|steps| !steps.contains(&true))
 }
 
 /// Compiles each kind of write to a table. SQLite checks a trigger's names only then.

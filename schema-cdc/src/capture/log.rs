@@ -189,6 +189,7 @@ fn connect(path: &Path, access: &Access) -> Result<(Connection, FileId)> {
         Access::Direct => control::connect_to_write(path)?,
         _ => sql::connect(path, Mode::Read, BUSY_TIMEOUT)?,
     };
+    super::introspect::stand_in_for_collations(&connection)?;
     Ok((connection, file_id::get_file_id(path).map_err(|error| Error::open(path, error))?))
 }
 

@@ -19,14 +19,15 @@ mod select;
 mod settle;
 mod snapshot;
 mod source;
+mod text;
 mod triggers;
 mod warnings;
 
 pub use control::{Migration, disable, enable, inspect, release};
 #[cfg(feature = "relay")]
 pub(crate) use expression::of_default as default_expression;
-pub(crate) use expression::tokens;
 pub use filter::Selection;
 pub use log::Capture;
 pub(crate) use log::Host;
 pub use select::Report;
+pub(crate) use text::tokens;

@@ -114,7 +114,7 @@ impl Name {
     /// Every table and column in the file.
     pub(super) fn all(connection: &Connection) -> Result<Vec<Self>> {
         let mut names = Vec::new();
-        for table in introspect::table_names(connection)?.0 {
+        for table in introspect::tables(connection)?.ordinary {
             let columns = introspect::shape(connection, &table)?.columns.into_iter();
             let columns = columns.map(|column| Some(column.name)).chain([None]);
             names.extend(columns.map(|column| Self { table: table.clone(), column, ..Self::default() }));

@@ -28,8 +28,8 @@ pub struct Report {
 
 /// The tables that the filter captures now.
 pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<Source>, Report)> {
-    let ((tables, virtuals), declared) =
-        (introspect::table_names(connection)?, sql::declared_tables(connection)?);
+    let (listed, declared) = (introspect::tables(connection)?, sql::declared_tables(connection)?);
+    let (tables, virtuals) = (&listed.ordinary, &listed.virtuals);
     let (mut sources, mut report) = (Vec::new(), Report::default());
     let exists = |name: &String| tables.iter().any(|table| table.eq_ignore_ascii_case(name));
     let virtuals = virtuals.iter().filter(|name| filter.selects(name));
@@ -37,7 +37,9 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
     report.skipped.extend(
         filter.named_tables().iter().filter(|name| !exists(name)).map(|name| format!("`{name}`: it is gone")),
     );
-    for name in &tables {
+    let garbled = listed.garbled.iter().filter(|name| filter.selects(name));
+    report.skipped.extend(garbled.map(|name| format!("`{name}`: its name is not UTF-8; rename it")));
+    for name in tables {
         let declared = name::owner(&declared, name);
         if !(filter.selects(name) || declared.is_some_and(|table| table.cdc)) {
             continue;
@@ -46,7 +48,19 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
             report.skipped.extend(excluded.why_withheld());
             continue;
         }
+        if let Some(owner) =
+            listed.may_be_part_of(name).filter(|_| declared.is_none() && !filter.has_chosen(name))
+        {
+            report.skipped.push(format!(
+                "`{name}`: it may be part of the virtual table `{owner}`; if not, ship it with `enable --table {name}`"
+            ));
+            continue;
+        }
         let shape = introspect::shape(connection, name)?;
+        if shape.has_garbled_name {
+            report.skipped.push(format!("`{name}`: a column's name is not UTF-8; rename it"));
+            continue;
+        }
         let inputs = expression::of_generated(&introspect::definition(connection, name)?, &shape);
         let is_secret = |at: &usize| {
             let column = &shape.columns[*at].name;

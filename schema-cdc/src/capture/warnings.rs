@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use schema_core::Result;
 
 use super::expression;
-use super::introspect::{Shape, Unique};
+use super::introspect::{Shape, Unique, name_at, sql_at};
 use crate::sql::Queries;
 
 pub(super) fn of(connection: &Connection, shape: &Shape) -> Result<Vec<String>> {
@@ -20,8 +20,8 @@ pub(super) fn of(connection: &Connection, shape: &Shape) -> Result<Vec<String>> 
         .collect();
     let select = "SELECT name, sql FROM sqlite_master \
                   WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE AND instr(name, '_cdc_') <> 1 ORDER BY 1";
-    for (name, sql) in connection.all::<(String, String)>(select, [table], |row| row.try_into())? {
-        if !shape.uniques.is_empty() && writes_first(&sql, table) {
+    for (name, sql) in connection.all(select, [table], |row| Ok((name_at(row, 0)?, sql_at(row, 1)?)))? {
+        if !shape.uniques.is_empty() && writes_first(&sql.unwrap_or_default(), table) {
             warnings.push(unseen(format!("a REPLACE of a row that trigger `{name}` has just made collide")));
         }
     }

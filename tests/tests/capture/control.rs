@@ -131,10 +131,14 @@ fn virtual_tables_and_their_shadows_are_passed_over() {
     ));
     let report = app.enable(&[], &[]).unwrap();
     assert_eq!(tables(&report), ["f_notes", "t"]);
-    assert_eq!(report.skipped.len(), 3);
+    assert_eq!(report.skipped.len(), 4);
+    assert!(report.skipped[3].ends_with("ship it with `enable --table gone_data`"), "{:?}", report.skipped);
     let mut mirror = app.mirror();
     app.run("INSERT INTO f VALUES ('word'); INSERT INTO r VALUES (1, 2, 3)");
     assert_eq!(mirror.check(10), []);
+    assert_eq!(tables(&app.enable(&["gone_data"], &[]).unwrap()), ["f_notes", "gone_data", "t"]);
+    app.run("INSERT INTO gone_data VALUES (1)");
+    assert!(show(&mirror.check(10)).iter().any(|event| event.starts_with("c gone_data")));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod control;
 mod exclusions;
 mod fuzz;
 mod healing;
+mod odd_schemas;
 mod private;
 mod replace;
 mod scaling;
