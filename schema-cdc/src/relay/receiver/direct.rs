@@ -22,13 +22,15 @@ impl Destination for Receiver {
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
         self.idle(node)?;
         let (key, text) = (format!("{}{node}", nodes::MARK), to_json(mark));
-        // Writing over a mark that went back would hide the changes that went with it.
-        if let Some(known) = self.marks.get(node)
-            && *known != self.sink.records().get(&key)?
-        {
-            return Err(Failure::transient("the sink was restored from a backup"));
-        }
-        self.sink.records().set(&key, Some(&text))?;
+        // Writing over a mark that went back would hide the changes that went with it. The check and the write
+        // are one step, or a restore could fall between them.
+        let known = self.marks.get(node);
+        self.sink.records().update(&key, &mut |stored| {
+            if known.is_some_and(|known| *known != stored) {
+                return Err(Failure::transient("the sink was restored from a backup"));
+            }
+            Ok(Some(text.clone()))
+        })?;
         frame.map_or(Ok(()), |frame| self.receive(frame))?;
         self.sink.commit()?;
         self.marks.insert(node.to_owned(), Some(text));

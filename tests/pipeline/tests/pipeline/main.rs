@@ -6,6 +6,7 @@ mod couchbase;
 mod direct;
 mod fixtures;
 mod fleet;
+mod restored_sink;
 mod simulation;
 mod sinks;
 mod support;

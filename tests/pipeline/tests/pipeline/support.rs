@@ -110,6 +110,12 @@ impl Site {
         Self { folder: tempfile::tempdir().unwrap(), logs: AtomicUsize::new(0) }
     }
 
+    /// In memory where the system offers that: with no power cut to survive, syncs would only take time.
+    pub fn in_memory() -> Self {
+        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        Self { folder, logs: AtomicUsize::new(0) }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
