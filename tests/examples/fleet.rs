@@ -43,7 +43,9 @@ fn mirror<L: Log>(
     let patience = Duration::from_secs(30);
     Agent::new(log()?, node, "central", central.destination(None)?)?.run(&Control::once(patience))?;
     let patience = Patience { answer: patience, standstill: Duration::ZERO };
-    match verify(&mut log()?, &mut *central.witness()?, node, "readings", patience, |_| {})? {
+    match verify(&mut log()?, &mut *central.witness()?, node, |_| true, patience, |_, _| {})?["readings"]
+        .clone()
+    {
         Finding::Equal { rows, .. } => println!("  {node} ({what}): {rows} rows, verified equal"),
         other => return Err(format!("{node} is not mirrored: {other:?}").into()),
     }

@@ -1,5 +1,6 @@
 //! `verify`, and the repair of what it finds.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::capture::Capture;
@@ -11,15 +12,14 @@ use serde_json::json;
 use super::args::Verify;
 use super::output::{self, Output, count};
 
-type Findings = Vec<(String, Finding)>;
+type Findings = BTreeMap<String, Finding>;
 
 pub fn run(args: &Verify, output: Output) -> Outcome {
     let against: Endpoint = args.against.parse()?;
     relay::check_node(&args.node)?;
     let (mut log, mut witness) =
         (super::relay::source(&args.db, &against, !args.repair)?, against.witness()?);
-    let tables = relay::tables_to_verify(&mut log, &mut *witness, &args.node, args.timeout)?;
-    let mut findings = compare(&mut log, &mut *witness, args, &tables)?;
+    let mut findings = compare(&mut log, &mut *witness, args, |_| true)?;
     let mut repaired = if args.repair { wrong(&findings) } else { Vec::new() };
     let is_refused = !repaired.is_empty() && !send_again(args, &against, &mut log, &repaired)?;
     if is_refused {
@@ -27,21 +27,21 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
     } else if !repaired.is_empty() {
         let deadline = Instant::now() + args.timeout;
         loop {
-            let again = compare(&mut log, &mut *witness, args, &wrong(&findings))?;
-            findings.retain(|(table, _)| again.iter().all(|(other, _)| other != table));
-            findings.extend(again);
+            let again = wrong(&findings);
+            findings.retain(|table, _| !again.contains(table));
+            findings.extend(compare(&mut log, &mut *witness, args, |table| {
+                again.iter().any(|name| name == table)
+            })?);
             if findings.iter().all(|(_, finding)| *finding != Finding::Behind) || Instant::now() > deadline {
                 break;
             }
         }
-        findings.sort_by(|a, b| a.0.cmp(&b.0));
     }
     let failed = wrong(&findings);
-    let by_table: std::collections::BTreeMap<_, _> = findings.iter().cloned().collect();
     output.show(
-        &json!({ "equal": failed.is_empty(), "tables": by_table, "sent_again": repaired }),
+        &json!({ "equal": failed.is_empty(), "tables": findings, "sent_again": repaired }),
         || {
-            let line = |(table, finding): &(String, Finding)| {
+            let line = |(table, finding): (&String, &Finding)| {
                 format!(
                     "{table}: {}{}\n",
                     describe(finding),
@@ -75,25 +75,16 @@ fn compare(
     log: &mut Capture,
     witness: &mut dyn Witness,
     args: &Verify,
-    tables: &[String],
+    is_wanted: impl Fn(&str) -> bool,
 ) -> Outcome<Findings> {
-    let (counter, mut findings) = (output::counter("rows"), Findings::new());
-    for table in tables {
-        counter.set_message(table.clone());
-        // The wait for a sink that stands still is not repeated for each table.
-        let standstill = if findings.iter().any(|(_, finding)| *finding == Finding::Behind) {
-            Duration::ZERO
-        } else {
-            Duration::from_secs(3)
-        };
-        let patience = relay::Patience { answer: args.timeout, standstill };
-        findings.push((
-            table.clone(),
-            relay::verify(log, witness, &args.node, table, patience, |rows| counter.set_position(rows))?,
-        ));
-    }
+    let counter = output::counter("rows");
+    let patience = relay::Patience { answer: args.timeout, standstill: Duration::from_secs(3) };
+    let findings = relay::verify(log, witness, &args.node, is_wanted, patience, |table, rows| {
+        counter.set_message(table.to_owned());
+        counter.set_position(rows);
+    });
     counter.finish_and_clear();
-    Ok(findings)
+    findings
 }
 
 fn wrong(findings: &Findings) -> Vec<String> {

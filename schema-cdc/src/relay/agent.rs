@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use schema_core::changes::{Anchor, Bookmark, Event, Feed, Log, now_ms};
 
-use super::audit::SelfAudit;
+use super::audit::Audit;
 use super::control::{Run, TICK};
 use super::frame::check_node;
 use super::pruner::Pruner;
@@ -23,7 +23,8 @@ pub struct Agent<L> {
     destination: Box<dyn Destination>,
     pruner: Pruner,
     heartbeat: Duration,
-    audit: SelfAudit,
+    audit_interval: Option<Duration>,
+    audit: Option<Audit>,
     /// The epoch, the newest record that may have been sent, and the place up to which all has arrived.
     mark: Mark,
     /// Whether the destination has `mark` as it is.
@@ -44,7 +45,8 @@ impl<L: Log> Agent<L> {
             destination,
             pruner: Pruner::new(cursor),
             heartbeat: Duration::from_secs(30),
-            audit: SelfAudit::every(Some(Duration::from_hours(24))),
+            audit_interval: Some(Duration::from_hours(24)),
+            audit: None,
             mark: Mark {
                 epoch: 0,
                 sent: Anchor::default(),
@@ -83,13 +85,13 @@ impl<L: Log> Agent<L> {
     /// The destination remembers when that was last done, so an agent that runs once does it too.
     #[must_use]
     pub fn audit(self, interval: Option<Duration>) -> Self {
-        Self { audit: SelfAudit::every(interval), ..self }
+        Self { audit_interval: interval, ..self }
     }
 
     /// Runs as `control` says. With [`Control::once`], it fails if anything is left undelivered.
     pub fn run(&mut self, control: &Control) -> Outcome {
         let mut run = Run::new(control);
-        self.audit.begin_run(control.patience);
+        self.audit = self.audit_interval.map(|interval| Audit::new(&self.node, interval, control.patience));
         while !control.is_stopped() {
             match self.session(&mut run) {
                 Ok(true) => return self.check_nothing_set_aside(),
@@ -116,12 +118,14 @@ impl<L: Log> Agent<L> {
             run.succeeded(delivered.unwrap_or(0), place.position());
             is_delivered =
                 is_once && (delivered.is_none() || (place.position() >= goal && !place.in_snapshot()));
-            if is_delivered && !self.audit.is_due(&self.mark.audit) {
+            if is_delivered && self.audit.as_ref().and_then(|audit| audit.due(&self.mark.audit)).is_none() {
                 break;
             }
-            self.audit.keep_alive(&mut *self.destination, &self.node)?;
+            self.audit.as_mut().map_or(Ok(()), |audit| audit.keep_alive(&mut *self.destination))?;
             // Each delivery renews the patience of `once`, so an audit that fails would be retried for ever.
-            if (is_delivered || !is_once) && self.listen().inspect_err(|_| self.audit.leave())? {
+            if (is_delivered || !is_once)
+                && self.listen().inspect_err(|_| self.audit.iter_mut().for_each(Audit::leave))?
+            {
                 (goal, is_delivered) = (self.feed.log().head()?.position, false);
             } else if delivered.is_none() {
                 self.rest()?;
@@ -139,7 +143,7 @@ impl<L: Log> Agent<L> {
         self.highest_epoch =
             self.highest_epoch.max(greeting.epoch).max(greeting.mark.as_ref().map_or(0, |mark| mark.epoch));
         (self.last_frame, self.is_recorded) = (None, true);
-        self.audit.interrupt();
+        self.audit.iter_mut().for_each(Audit::interrupt);
         let (log, has_mark) = (self.feed.log(), greeting.mark.is_some());
         let goes_on = greeting.mark.as_ref().map_or(Ok(true), |mark| log.holds(mark.sent))?;
         let mut mark =
@@ -158,7 +162,7 @@ impl<L: Log> Agent<L> {
             );
             self.start_over()?;
         }
-        self.audit.plan(&mut self.mark.audit);
+        self.audit.iter().for_each(|audit| audit.plan(&mut self.mark.audit));
         self.pruner.hold(self.feed.log(), &self.mark.resume)?;
         // A sink behind a broker may know of a later epoch than the broker does.
         if can_listen { self.destination.ask(&self.node, Question::ON_CONNECTING) } else { Ok(()) }
@@ -237,24 +241,26 @@ impl<L: Log> Agent<L> {
         let resume = self.feed.bookmark().clone();
         log::info!("sending a snapshot of every table, in epoch {}", self.highest_epoch);
         (self.mark.epoch, self.mark.sent, self.mark.resume) = (self.highest_epoch, resume.anchor(), resume);
-        self.audit.interrupt();
+        self.audit.iter_mut().for_each(Audit::interrupt);
     }
 
     /// Takes in the sink's answers, and moves the audit on. Returns whether that left tables to be sent again.
     fn listen(&mut self) -> Outcome<bool> {
-        while let Some(answer) = self.destination.answer(Duration::ZERO)? {
+        let mut timeout = self.audit.as_ref().map_or_default(Audit::answer_timeout);
+        while let Some(answer) = self.destination.answer(std::mem::take(&mut timeout))? {
             if answer.epoch > self.highest_epoch {
                 self.highest_epoch = answer.epoch;
                 return self.start_over().map(|()| true);
             }
-            self.audit.hear(answer);
+            if let Some(audit) = &mut self.audit {
+                audit.hear(answer);
+            }
         }
-        if self.mark.resume.in_snapshot() {
+        let Some(audit) = self.audit.as_mut().filter(|_| !self.mark.resume.in_snapshot()) else {
             return Ok(false);
-        }
+        };
         let mut schedule = self.mark.audit.clone();
-        let differing =
-            self.audit.step(self.feed.log(), &mut *self.destination, &self.node, &mut schedule)?;
+        let differing = audit.step(self.feed.log(), &mut *self.destination, &mut schedule)?;
         if let Some(table) = &differing {
             self.repair(table)?;
         }
@@ -280,7 +286,10 @@ impl<L: Log> Agent<L> {
         }
         self.destination.idle(&self.node)?;
         let position = self.mark.resume.position();
-        Ok(self.feed.log().wait(position, self.audit.pause().min(self.heartbeat))?)
+        Ok(self
+            .feed
+            .log()
+            .wait(position, self.audit.as_ref().map_or(TICK, Audit::pause).min(self.heartbeat))?)
     }
 
     fn record_mark(&mut self) -> Outcome {
@@ -294,7 +303,9 @@ impl<L: Log> Agent<L> {
     /// The mark goes first: the next start resumes from it, and must find that place in the log.
     fn prune(&mut self) -> Outcome {
         self.record_mark()?;
-        self.pruner.prune(self.feed.log(), &self.mark.resume, |log| self.audit.follow(log))
+        self.pruner.prune(self.feed.log(), &self.mark.resume, |log| {
+            self.audit.as_mut().map_or(Ok(()), |audit| audit.follow(log))
+        })
     }
 
     /// While the destination is away, the log must still be healed and capped: a dropped outbox fails the

@@ -1,6 +1,6 @@
 //! The sink's side of the broker.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt};
@@ -17,6 +17,7 @@ use super::replies::{Replies, Reply};
 use super::topology::look_at;
 use crate::relay::audit::LINGER;
 use crate::relay::control::{Run, TICK};
+use crate::relay::receiver::Examination;
 use crate::relay::{Control, Frame, Question, Receiver, letters, nodes};
 use crate::{Failure, Outcome, remote};
 
@@ -40,6 +41,8 @@ pub struct Consumer {
     gaps: Gaps,
     /// When it last answered a question of an audit or of `verify`.
     answered: Option<Instant>,
+    /// The questions about tables that are yet to be answered, each with the queue to answer to.
+    examinations: VecDeque<(Examination, String)>,
     session: Option<Session>,
     runtime: Runtime,
 }
@@ -68,6 +71,7 @@ impl Broker {
             outdated: BTreeSet::new(),
             gaps: Gaps::default(),
             answered: None,
+            examinations: VecDeque::new(),
             session: None,
             runtime: remote::runtime()?,
         })
@@ -134,12 +138,15 @@ impl Consumer {
         for (node, epoch) in std::mem::take(&mut self.receiver.recalled) {
             replies.send((self.broker.of_node(&node, "mark"), Notice::Lost(epoch).encode()));
         }
+        self.examine(replies)?;
         if self.held.is_empty() {
             self.ask_for_lost(
                 Duration::from_secs(GAP_HEARTBEATS * u64::from(self.broker.heartbeat)),
                 replies,
             )?;
-            let may_end = until_empty && self.answered.is_none_or(|answered| answered.elapsed() >= LINGER);
+            let may_end = until_empty
+                && self.examinations.is_empty()
+                && self.answered.is_none_or(|answered| answered.elapsed() >= LINGER);
             let is_drained = self.take(may_end).inspect_err(|_| self.disconnect())?;
             if self.held.is_empty() {
                 return Ok((!is_drained).then_some(0));
@@ -148,6 +155,17 @@ impl Consumer {
         let applied = self.apply()?;
         self.follow_up(&applied)?.into_iter().for_each(|reply| replies.send(reply));
         self.acknowledge().inspect_err(|_| self.disconnect()).map(|()| Some(applied.changes))
+    }
+
+    /// Reads a page for the oldest question, and answers it if that was the last.
+    fn examine(&mut self, replies: &Replies) -> Outcome {
+        let Some((mut examination, queue)) = self.examinations.pop_front() else { return Ok(()) };
+        match self.receiver.examine(&mut examination)? {
+            Some(answer) => replies.send((queue, postcard::to_stdvec(&answer).map_err(Failure::fatal)?)),
+            None => self.examinations.push_front((examination, queue)),
+        }
+        self.answered = Some(Instant::now());
+        Ok(())
     }
 
     /// Has each node with a gap older than `patience` send every table. Returns those nodes.
@@ -171,11 +189,12 @@ impl Consumer {
                 None => self.session.insert(Session::open(&self.broker).await?),
             };
             session.mend_binding().await?;
-            self.held = session.next_batch().await?;
+            let wait = if self.examinations.is_empty() { TICK } else { Duration::ZERO };
+            self.held = session.next_batch(wait).await?;
             if !(self.held.is_empty() && ask_if_empty && session.is_queue_empty().await?) {
                 return Ok(false);
             }
-            self.held = session.next_batch().await?;
+            self.held = session.next_batch(TICK).await?;
             Ok(self.held.is_empty())
         })
     }
@@ -240,11 +259,16 @@ impl Consumer {
             }
         }
         for (node, question, queue) in &applied.questions {
-            let answer = self.receiver.examine(node, question)?;
+            let mut examination = Examination::new(node, question.clone());
             if *question != Question::ON_CONNECTING {
                 self.answered = Some(Instant::now());
             }
-            replies.push((queue.clone(), postcard::to_stdvec(&answer).map_err(Failure::fatal)?));
+            match self.receiver.examine(&mut examination)? {
+                Some(answer) => {
+                    replies.push((queue.clone(), postcard::to_stdvec(&answer).map_err(Failure::fatal)?));
+                }
+                None => self.examinations.push_back((examination, queue.clone())),
+            }
         }
         Ok(replies)
     }
@@ -295,9 +319,9 @@ impl Session {
     }
 
     /// Waits a moment for a message, and takes those that came with it.
-    async fn next_batch(&mut self) -> Outcome<Vec<Delivery>> {
+    async fn next_batch(&mut self, wait: Duration) -> Outcome<Vec<Delivery>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        let mut next = tokio::time::timeout(TICK, self.messages.next()).await.ok();
+        let mut next = tokio::time::timeout(wait, self.messages.next()).await.ok();
         while let Some(message) = next {
             let message = message.and_then(Result::ok).ok_or_else(|| self.link.lost())?;
             bytes += message.data.len();

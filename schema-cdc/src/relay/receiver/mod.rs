@@ -15,9 +15,10 @@ use std::time::{Duration, Instant};
 use schema_core::changes::{Op, PAGE_BYTES};
 
 use self::floors::Pending;
+pub(super) use self::witness::Examination;
 use super::letters::{self, Kind, Letter};
 use super::versions::{Lifted, Watched};
-use super::{Answer, Frame, nodes};
+use super::{Frame, nodes};
 use crate::Outcome;
 use crate::sink::{Row, Sink};
 
@@ -34,7 +35,7 @@ pub struct Receiver {
     reported_nodes: BTreeSet<String>,
     /// The mark of each claimed node, as the sink should still have it.
     marks: HashMap<String, Option<String>>,
-    answers: VecDeque<Answer>,
+    examinations: VecDeque<Examination>,
 }
 
 /// Work between deliveries, done about twice a second, and in no more than a tenth of the time.
@@ -65,7 +66,7 @@ impl Receiver {
             gauges: Chore::default(),
             reported_nodes: BTreeSet::new(),
             marks: HashMap::new(),
-            answers: VecDeque::new(),
+            examinations: VecDeque::new(),
         }
     }
 

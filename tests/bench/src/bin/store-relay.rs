@@ -22,7 +22,8 @@ fn main() -> Result<()> {
         return Ok(Agent::new(log, node, url, endpoint.destination(None)?)?.run(&Control::once(PATIENCE))?);
     }
     let patience = Patience { answer: PATIENCE, standstill: Duration::ZERO };
-    let found = verify(&mut log, &mut *endpoint.witness()?, node, "item", patience, |_| {})?;
+    let found =
+        verify(&mut log, &mut *endpoint.witness()?, node, |_| true, patience, |_, _| {})?["item"].clone();
     ensure!(matches!(found, Finding::Equal { .. }), "`verify` found {found:?}");
     Ok(())
 }

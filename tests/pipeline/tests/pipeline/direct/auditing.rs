@@ -117,8 +117,8 @@ fn the_audit_passes_over_a_sink_that_cannot_be_read() {
 
 /// Sets when the last audit ended, in hours from now.
 fn set_last_audit(site: &Site, hours: i64) {
-    let schedule = format!("json_object('ended_ms', (unixepoch() + {hours} * 3600) * 1000)");
-    let set = format!("UPDATE _sink_records SET record = json_set(record, '$.audit', {schedule})");
+    let time = format!("(unixepoch() + {hours} * 3600) * 1000");
+    let set = format!("UPDATE _sink_records SET record = json_set(record, '$.audit.ended_ms', {time})");
     site.sql("central.db", &format!("{set} WHERE key = 'mark/edge'"));
 }
 
@@ -206,8 +206,7 @@ fn a_letter_that_could_not_keep_its_row_explains_a_difference_in_its_own_table()
     let mut oversized =
         Capture::open(site.path("app.db")).unwrap().chunk("notes", None, 1).unwrap().unwrap().rows;
     oversized.truncate(1);
-    let mut receiver =
-        Receiver::new(Box::new(WriteOnly(FileRecords::open(site.path("state.db")).unwrap(), Arc::default())));
+    let mut receiver = Endpoint::Sqlite(site.path("central.db")).receiver(true, None).unwrap();
     receiver.receive(Frame { node: "edge".into(), epoch: 1, oversized, ..Frame::default() }).unwrap();
     let explained = ["notes", "other"].map(|table| {
         receiver.ask("edge", Question { id: 2, table: Some(table.into()), seed: 1 }).unwrap();
@@ -257,6 +256,99 @@ fn only_the_log_that_the_sink_lacks_is_read() {
     let mut log = Counted(Capture::open(site.path("app.db")).unwrap(), 0);
     let mut witness = Endpoint::Sqlite(site.path("central.db")).witness().unwrap();
     let patience = Patience { answer: Duration::from_mins(1), standstill: Duration::ZERO };
-    let finding = verify(&mut log, &mut *witness, "edge", "notes", patience, |_| {});
-    assert_eq!((finding, log.1), (Ok(Finding::Equal { rows: 503, checked: 1.0 }), 1));
+    let found =
+        verify(&mut log, &mut *witness, "edge", |table| table == "notes", patience, |_, _| {}).unwrap();
+    assert_eq!((&found["notes"], log.1), (&Finding::Equal { rows: 503, checked: 1.0 }, 1));
+}
+
+#[test]
+fn an_audit_that_could_compare_little_says_so_and_is_repeated() {
+    let site = mirrored(&format!("PRAGMA journal_mode = WAL; {NOTES}; {}", more_notes(97)));
+    set_last_audit(&site, -25);
+    let mut agent = site.spawn(&words(&format!("{AGENT} --audit 1m")));
+    // Every round finds all but three rows changed under it.
+    eventually(|| {
+        site.sql("app.db", "PRAGMA synchronous = OFF; UPDATE notes SET body = random() WHERE id > 3");
+        let log = agent.log();
+        let has_ended =
+            "SELECT count(*) FROM _sink_records WHERE record LIKE '%\"after\":null,\"unproven\"%'";
+        ensure(number(&site, "central.db", has_ended) == 1, "the audit has not ended")?;
+        ensure(log.contains("could compare only 3% of `notes`"), log)
+    });
+    assert!(agent.terminate().success());
+    site.sql("central.db", "DELETE FROM notes WHERE id = 1");
+    // With a day between audits, only the repeat can mend that.
+    set_last_audit(&site, -3);
+    drain(&site);
+}
+
+/// A sink whose table has no end, until a change is applied after it has begun to be read.
+struct Endless {
+    records: FileRecords,
+    pages: Arc<AtomicUsize>,
+    pages_before_change: Arc<AtomicUsize>,
+    row: Option<Row>,
+}
+
+impl Sink for Endless {
+    fn apply(&mut self, _: &str, rows: &[Row]) -> Outcome<Vec<Refusal>> {
+        self.row = rows.first().cloned();
+        self.pages_before_change.store(self.pages.load(Ordering::Relaxed), Ordering::Relaxed);
+        Ok(Vec::new())
+    }
+
+    fn keep(&mut self, _: &str, _: &[Row]) -> Outcome {
+        Ok(())
+    }
+
+    fn raise_floor(&mut self, _: &str, _: Option<&str>, _: Position) -> Outcome {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Outcome {
+        Ok(())
+    }
+
+    fn records(&mut self) -> &mut dyn Records {
+        &mut self.records
+    }
+
+    fn read_back(&mut self, _: &str, _: &str, _: &mut Vec<u8>) -> Outcome<Vec<Row>> {
+        self.pages.fetch_add(1, Ordering::Relaxed);
+        let has_ended = self.pages_before_change.load(Ordering::Relaxed) > 0;
+        Ok(self.row.iter().filter(|_| !has_ended).cloned().collect())
+    }
+}
+
+#[test]
+fn changes_flow_while_the_sink_reads_a_large_table() {
+    for through_broker in [false, true] {
+        let site = captured(NOTES);
+        let [pages, pages_before_change] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+        let receiver = Receiver::new(Box::new(Endless {
+            records: FileRecords::open(site.path("state.db")).unwrap(),
+            pages: pages.clone(),
+            pages_before_change: pages_before_change.clone(),
+            row: None,
+        }));
+        let control = Control::forever();
+        let mut threads = Vec::new();
+        let destination: Box<dyn Destination> = if through_broker {
+            let broker = schema_cdc::relay::amqp::Broker::parse(&crate::broker::fleet_url()).unwrap();
+            let (mut consumer, control) = (broker.consumer(receiver).unwrap(), control.clone());
+            threads.push(std::thread::spawn(move || consumer.run(&control)));
+            Box::new(broker.publisher().unwrap())
+        } else {
+            Box::new(receiver)
+        };
+        let agent =
+            Agent::new(Capture::open(site.path("app.db")).unwrap(), "edge", "own", destination).unwrap();
+        let (mut agent, stop) = (agent.audit(Some(Duration::from_millis(100))), control.stop_flag());
+        threads.push(std::thread::spawn(move || agent.run(&control)));
+        eventually(|| ensure(pages.load(Ordering::Relaxed) > 0, "the audit has not begun"));
+        site.sql("app.db", &more_notes(1));
+        eventually(|| ensure(pages_before_change.load(Ordering::Relaxed) > 0, "the change waits"));
+        stop.store(true, Ordering::Relaxed);
+        threads.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
+    }
 }

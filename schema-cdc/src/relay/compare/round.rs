@@ -1,4 +1,4 @@
-//! Comparing a live table with a sink, by checksums.
+//! One reading of a live table and of the sink's copy, compared by checksums.
 //!
 //! Neither side stands still, so a bucket counts only if the log shows no change to it since the older of the
 //! two readings.
@@ -7,17 +7,12 @@ use std::collections::BTreeSet;
 
 use schema_core::changes::{Anchor, Entry, Log, Resume};
 
-use super::checksums::{BUCKETS, Checksums};
-use super::{Answer, Question, Witness};
 use crate::Outcome;
+use crate::relay::checksums::{BUCKETS, Checksums};
+use crate::relay::{Answer, Question};
 use crate::sink::{row_key, show_key};
 
 const CHUNK_ROWS: usize = 2048;
-
-/// The source's tables, and those that only the sink has, by name.
-pub(super) fn all_tables(log: &mut impl Log, in_sink: Vec<String>) -> Outcome<BTreeSet<String>> {
-    Ok(log.tables()?.iter().map(|layout| layout.table.clone()).chain(in_sink).collect())
-}
 
 /// One comparison of one table, done in steps.
 pub(super) struct Round {
@@ -27,7 +22,7 @@ pub(super) struct Round {
     /// The position of each bucket's last change.
     touched: Vec<u64>,
     /// How many of the source's rows each bucket has.
-    pub sizes: Vec<u64>,
+    sizes: Vec<u64>,
     /// The log has been followed from the first of these to the second; `None` once it was lost.
     followed: Option<(u64, Anchor)>,
     /// The log's head before the table was read.
@@ -49,10 +44,8 @@ pub(super) struct Round {
 pub(super) enum Verdict {
     /// The buckets that differ, those that could not be compared, the sink's position, and suspected keys.
     Compared { differing: BTreeSet<usize>, unchecked: BTreeSet<usize>, position: u64, keys: Vec<String> },
-    /// The log does not have the sink's last record, or the sink has none.
-    Unrelated,
-    /// The log was pruned or restored meanwhile, or a snapshot is under way.
-    Spoiled,
+    /// Nothing could be compared: a snapshot is under way, or the log does not have the sink's last record.
+    Void,
     /// The sink cannot be read, for this reason.
     Refused(String),
 }
@@ -61,14 +54,11 @@ impl Round {
     /// `reached` is the sink's last record when it was last asked. Nothing before that is read from the log.
     pub(super) fn begin(
         log: &mut impl Log,
-        witness: &mut dyn Witness,
-        node: &str,
         table: &str,
-        seed: u64,
+        question: &Question,
         suspects: BTreeSet<usize>,
         reached: Option<Anchor>,
     ) -> Outcome<Self> {
-        let id = fastrand::u64(1..);
         let start = match reached {
             Some(reached) if log.holds(reached)? => reached,
             // It was pruned, so the sink has moved on since, or soon will.
@@ -76,9 +66,9 @@ impl Round {
             _ => log.head()?,
         };
         let mut round = Self {
-            id,
+            id: question.id,
             table: table.to_owned(),
-            checksums: Checksums::new(seed),
+            checksums: Checksums::new(question.seed),
             touched: vec![0; BUCKETS],
             sizes: vec![0; BUCKETS],
             followed: Some((start.position, start)),
@@ -92,8 +82,7 @@ impl Round {
             reached: None,
             set_aside: BTreeSet::new(),
         };
-        round.follow(log)?;
-        witness.ask(node, Question { id, table: Some(table.to_owned()), seed }).map(|()| round)
+        round.follow(log).map(|()| round)
     }
 
     pub(super) fn hear(&mut self, answer: Answer) {
@@ -155,18 +144,25 @@ impl Round {
         }
     }
 
+    /// The share of the rows that are not in these buckets. An empty one counts as a row, which the sink may have.
+    #[allow(clippy::cast_precision_loss, reason = "a share need not be exact")]
+    pub(super) fn share_outside(&self, buckets: &BTreeSet<usize>) -> f64 {
+        let outside = self.rows - buckets.iter().map(|bucket| self.sizes[*bucket]).sum::<u64>();
+        let inside: u64 = buckets.iter().map(|bucket| self.sizes[*bucket].max(1)).sum();
+        if inside == 0 { 1.0 } else { outside as f64 / (outside + inside) as f64 }
+    }
+
     fn judge(&mut self, log: &mut impl Log, answer: Answer) -> Outcome<Verdict> {
         let (checksums, progress, start) = match (answer.checksums, answer.progress, self.followed) {
             (Err(reason), ..) => return Ok(Verdict::Refused(reason)),
-            (_, None, _) => return Ok(Verdict::Unrelated),
             (Ok(checksums), Some(progress), Some((start, _))) if !progress.in_snapshot => {
                 (checksums, progress, start)
             }
-            _ => return Ok(Verdict::Spoiled),
+            _ => return Ok(Verdict::Void),
         };
         let position = progress.anchor.position;
         if position < start || (!log.holds(progress.anchor)? && log.oldest()?.position <= position) {
-            return Ok(Verdict::Unrelated);
+            return Ok(Verdict::Void);
         }
         let is_still = |bucket: &usize| self.touched[*bucket] <= position.min(self.began_at);
         Ok(Verdict::Compared {
