@@ -157,6 +157,18 @@ pub trait Sink: Send {
     /// deletes below the floor are erased.
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome;
 
+    /// The same, for a sink that may refuse to erase a row. Returns a delete at `floor` for each such row, with
+    /// the reason, to be dead-lettered.
+    #[doc(hidden)]
+    fn raise_floor_or_refuse(
+        &mut self,
+        node: &str,
+        table: Option<&str>,
+        floor: Position,
+    ) -> Outcome<Vec<(Row, String)>> {
+        self.raise_floor(node, table, floor).map(|()| Vec::new())
+    }
+
     /// Returns once every call so far would survive a power cut.
     fn commit(&mut self) -> Outcome;
 

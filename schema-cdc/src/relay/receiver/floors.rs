@@ -76,6 +76,13 @@ impl Receiver {
         Ok(())
     }
 
+    /// A row that the sink refuses to erase gets a dead letter that deletes it.
+    fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
+        let refused = self.sink.raise_floor_or_refuse(node, table, floor)?;
+        let dead = refused.into_iter().map(|(row, reason)| (row, reason, true)).collect();
+        self.dead_letters(node, dead, None)?.iter().try_for_each(|letter| letter.save(self.sink.records()))
+    }
+
     /// Raises the floors, and holds their nodes' letters against them. That may free floors that waited.
     pub(super) fn settle(&mut self, mut pending: Pending) -> Outcome {
         while !pending.by_node.is_empty() {
@@ -83,7 +90,7 @@ impl Receiver {
             for (node, ends) in &by_node {
                 let raised =
                     || ends.iter().filter(|end| !end.must_wait).map(|end| (end.table.as_deref(), end.begin));
-                raised().try_for_each(|(table, begin)| self.sink.raise_floor(node, table, begin))?;
+                raised().try_for_each(|(table, begin)| self.raise_floor(node, table, begin))?;
                 nodes::update(self.sink.records(), node, |node| {
                     raised().for_each(|(table, begin)| node.floors.raise(table, begin));
                 })?;

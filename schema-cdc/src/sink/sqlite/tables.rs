@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 use schema_core::backend::{from_json, to_json};
-use schema_core::changes::Layout;
+use schema_core::changes::{Column, Layout};
 
+use super::additions::attempt;
 use crate::Outcome;
 use crate::sql::{Queries, join, placeholders, quote};
 
@@ -152,9 +153,15 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
         if missing.iter().any(|column| is_alias(&column.name)) {
             drop_rowid(connection, table, &present)?;
         }
-        missing.iter().try_for_each(|column| {
-            connection.script(&format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(&column.name)))
-        })?;
+        for Column { name, .. } in missing {
+            let add = format!("ALTER TABLE {} ADD COLUMN {}", quote(table), quote(name));
+            // A user's generated column may have the name.
+            if let Err(reason) = attempt(connection.execute_batch(&add))? {
+                return Ok(Some(format!(
+                    "the column `{name}` cannot be added to the sink's `{table}`: {reason}"
+                )));
+            }
+        }
     }
     Ok(None)
 }

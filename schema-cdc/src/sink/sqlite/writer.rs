@@ -1,8 +1,10 @@
 //! Applying one node's changes to one table, so that the highest position wins.
 
-use rusqlite::{CachedStatement, Connection, ErrorCode};
+use rusqlite::{CachedStatement, Connection};
+use schema_core::Cell;
 use schema_core::changes::Layout;
 
+use super::additions::{Additions, Attempt, all_or_nothing, attempt};
 use super::tables::{self, OWN_COLUMNS, Target};
 use crate::Outcome;
 use crate::sink::{Row, row_key};
@@ -33,7 +35,11 @@ pub(super) fn move_up(connection: &Connection, node: &str, rows: &[Row]) -> Outc
         );
         for row in run {
             let (epoch, seq) = row.position().signed();
-            connection.run(&update, (node, row_key(&row.change), epoch, seq))?;
+            let parameters = (node, row_key(&row.change), epoch, seq);
+            // If even this is refused, the floor erases the row. Its letter has the one that replaces it.
+            let _ = attempt(
+                connection.prepare_cached(&update).and_then(|mut update| update.execute(parameters)),
+            )?;
         }
     }
     Ok(())
@@ -48,8 +54,10 @@ pub(super) struct TableWriter<'w> {
     /// The newest tombstone. A change above it, as nearly all are, need not look for one.
     deleted: Numbers,
     has_deleted: bool,
-    upsert: CachedStatement<'w>,
-    delete: CachedStatement<'w>,
+    has_triggers: bool,
+    /// A trigger that names something missing keeps its statement from being prepared at all.
+    upsert: Attempt<CachedStatement<'w>>,
+    delete: Attempt<CachedStatement<'w>>,
     bury: CachedStatement<'w>,
 }
 
@@ -59,6 +67,7 @@ impl<'w> TableWriter<'w> {
         node: &'w str,
         layout: &'w Layout,
         target: &Target,
+        additions: &Additions,
     ) -> Outcome<Self> {
         let (table, name) = (&layout.table[..], quote(&layout.table));
         let (floor, deleted) = floors(connection, node, table)?;
@@ -67,8 +76,10 @@ impl<'w> TableWriter<'w> {
         );
         let bury = "INSERT INTO _sink_tombstones VALUES (?1, ?2, ?3, ?4, ?5) \
                     ON CONFLICT DO UPDATE SET epoch = ?4, seq = ?5 WHERE (epoch, seq) < (?4, ?5)";
-        let mut upsert = connection.prepare_cached(&target.upsert)?;
-        upsert.raw_bind_parameter(1, node)?;
+        let mut upsert = attempt(connection.prepare_cached(&target.upsert))?;
+        if let Ok(upsert) = &mut upsert {
+            upsert.raw_bind_parameter(1, node)?;
+        }
         Ok(Self {
             connection,
             node,
@@ -77,60 +88,64 @@ impl<'w> TableWriter<'w> {
             floor,
             deleted,
             has_deleted: false,
+            has_triggers: additions.has_triggers(table),
             upsert,
-            delete: connection.prepare_cached(&delete)?,
+            delete: attempt(connection.prepare_cached(&delete))?,
             bury: connection.prepare_cached(bury)?,
         })
     }
 
     /// Applies a change, or says why it can never be. With `is_shared`, others write the table meanwhile.
-    pub(super) fn write(&mut self, row: &Row, is_shared: bool) -> Outcome<Option<String>> {
-        let (position @ (epoch, seq), key) = (row.position().signed(), row_key(&row.change));
-        if position < self.floor {
-            return Ok(None);
+    pub(super) fn write(&mut self, row: &Row, is_shared: bool) -> Outcome<Attempt> {
+        if row.position().signed() < self.floor {
+            return Ok(Ok(()));
         }
-        let written = if let Some(cells) = &row.change.after {
-            let is_buried = "SELECT 1 FROM _sink_tombstones WHERE node = ? AND tbl = ? AND `key` = ? AND (epoch, seq) > (?, ?)";
-            if (is_shared || position < self.deleted)
-                && self
-                    .connection
-                    .first::<bool>(is_buried, (self.node, self.table, &key, epoch, seq))?
-                    .is_some()
-            {
-                return Ok(None);
-            }
-            self.upsert.raw_bind_parameter(2, &key)?;
-            let own = [
-                Some(epoch),
-                Some(seq),
-                Some(self.layout),
-                row.version.map(i64::from),
-                Some(row.checksum_offset.cast_signed()),
-            ];
-            (3..).zip(own).try_for_each(|(at, number)| self.upsert.raw_bind_parameter(at, number))?;
-            (1 + OWN_COLUMNS.len()..)
-                .zip(cells)
-                .try_for_each(|(at, cell)| sql::bind(&mut self.upsert, at, cell.view()))?;
-            self.upsert.raw_execute()
-        } else {
-            (self.deleted, self.has_deleted) = (self.deleted.max(position), true);
-            self.delete
-                .execute((self.node, &key, epoch, seq))
-                .and_then(|_| self.bury.execute((self.node, self.table, &key, epoch, seq)))
+        let connection = self.connection;
+        let has_triggers = self.has_triggers;
+        let mut write = || match &row.change.after {
+            Some(cells) => self.upsert(row, cells, is_shared),
+            None => self.delete(row),
         };
-        match written {
-            Ok(_) => Ok(None),
-            // An operator's own index or trigger may refuse a row. One that rolled the batch back must be retried.
-            Err(error)
-                if matches!(
-                    error.sqlite_error_code(),
-                    Some(ErrorCode::ConstraintViolation | ErrorCode::TooBig)
-                ) && !self.connection.is_autocommit() =>
-            {
-                Ok(Some(error.to_string()))
-            }
-            Err(error) => Err(error.into()),
+        if has_triggers { all_or_nothing(connection, write) } else { write() }
+    }
+
+    fn upsert(&mut self, row: &Row, cells: &[Cell], is_shared: bool) -> Outcome<Attempt> {
+        let position @ (epoch, seq) = row.position().signed();
+        let key = row_key(&row.change);
+        let is_buried = "SELECT 1 FROM _sink_tombstones WHERE node = ? AND tbl = ? AND `key` = ? AND (epoch, seq) > (?, ?)";
+        if (is_shared || position < self.deleted)
+            && self.connection.first::<bool>(is_buried, (self.node, self.table, &key, epoch, seq))?.is_some()
+        {
+            return Ok(Ok(()));
         }
+        let upsert = match &mut self.upsert {
+            Ok(upsert) => upsert,
+            Err(reason) => return Ok(Err(reason.clone())),
+        };
+        upsert.raw_bind_parameter(2, &key)?;
+        let own = [
+            Some(epoch),
+            Some(seq),
+            Some(self.layout),
+            row.version.map(i64::from),
+            Some(row.checksum_offset.cast_signed()),
+        ];
+        (3..).zip(own).try_for_each(|(at, number)| upsert.raw_bind_parameter(at, number))?;
+        (1 + OWN_COLUMNS.len()..).zip(cells).try_for_each(|(at, cell)| sql::bind(upsert, at, cell.view()))?;
+        attempt(upsert.raw_execute().map(drop))
+    }
+
+    fn delete(&mut self, row: &Row) -> Outcome<Attempt> {
+        let position @ (epoch, seq) = row.position().signed();
+        let key = row_key(&row.change);
+        let delete = match &mut self.delete {
+            Ok(delete) => delete,
+            Err(reason) => return Ok(Err(reason.clone())),
+        };
+        self.deleted = self.deleted.max(position);
+        self.has_deleted = true;
+        let deleted = delete.execute((self.node, &key, epoch, seq));
+        attempt(deleted.and_then(|_| self.bury.execute((self.node, self.table, &key, epoch, seq))).map(drop))
     }
 
     pub(super) fn finish(self) -> Outcome {
