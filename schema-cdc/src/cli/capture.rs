@@ -49,6 +49,8 @@ pub fn tail(args: &Tail) -> Outcome {
     let start = if args.snapshot { Bookmark::fresh(&mut log)? } else { Bookmark::after(log.oldest()?) };
     let (mut feed, mut lines, control) =
         (Feed::new(log, start), Vec::new(), super::relay::stoppable(Control::forever())?);
+    let name = args.db.file_stem().unwrap_or_default().to_string_lossy();
+    let origin = Origin { name: &name, epoch: None, schema_version: None };
     // Under a steady stream of writes, `--once` would otherwise never end.
     let goal = feed.log().head()?.position;
     while !control.is_stopped() {
@@ -59,7 +61,7 @@ pub fn tail(args: &Tail) -> Outcome {
         lines.clear();
         for event in &events {
             if let Event::Row(change) = event {
-                write_envelope(change, Origin::default(), &mut lines);
+                write_envelope(change, origin, &mut lines);
             }
         }
         let is_done =

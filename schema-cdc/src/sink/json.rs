@@ -65,16 +65,13 @@ impl Serialize for JsonRow<'_> {
 }
 
 /// Where a change came from, beyond its own log.
-#[derive(Default, Clone, Copy, Serialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct Origin<'o> {
-    /// The node.
-    #[serde(rename = "name", skip_serializing_if = "Option::is_none")]
-    pub node: Option<&'o str>,
+    /// The node, or the file's name if there is no agent.
+    pub name: &'o str,
     /// The node's epoch.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<u64>,
     /// The schema version that the node sent the change in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub schema_version: Option<u32>,
 }
 
@@ -87,19 +84,42 @@ struct Envelope<'e> {
     ts_ms: i64,
 }
 
+/// The fields up to `table` have the names and types that Debezium's connectors share. The rest are our own.
 #[derive(Serialize)]
 struct Source<'s> {
+    version: &'static str,
     connector: &'static str,
-    #[serde(flatten)]
-    origin: Origin<'s>,
-    table: &'s str,
-    sequence: u64,
+    name: &'s str,
     ts_ms: i64,
-    snapshot: bool,
+    snapshot: &'static str,
+    db: &'s str,
+    sequence: Sequence,
+    table: &'s str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    epoch: Option<u64>,
+    position: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schema_version: Option<u32>,
     #[serde(serialize_with = "key_names")]
     key: &'s Change,
     #[serde(skip_serializing_if = "Option::is_none")]
     rowid: Option<JsonCell<'s>>,
+}
+
+/// Serializes as a string that holds a JSON array of strings, as Debezium's PostgreSQL connector does.
+struct Sequence {
+    epoch: Option<u64>,
+    position: u64,
+}
+
+impl Serialize for Sequence {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let position = self.position;
+        match self.epoch {
+            Some(epoch) => to.collect_str(&format_args!(r#"["{epoch}","{position}"]"#)),
+            None => to.collect_str(&format_args!(r#"[null,"{position}"]"#)),
+        }
+    }
 }
 
 fn key_names<S: Serializer>(change: &Change, to: S) -> Result<S::Ok, S::Error> {
@@ -113,12 +133,17 @@ pub(crate) fn write_envelope(change: &Change, origin: Origin<'_>, out: &mut Vec<
         before: change.before.as_ref().map(|cells| JsonRow(&change.layout, cells)),
         after: change.after.as_ref().map(|cells| JsonRow(&change.layout, cells)),
         source: Source {
+            version: env!("CARGO_PKG_VERSION"),
             connector: "schema-cdc",
-            origin,
-            table: &change.layout.table,
-            sequence: change.position,
+            name: origin.name,
             ts_ms: change.time_ms,
-            snapshot: change.op == Op::Read,
+            snapshot: if change.op == Op::Read { "true" } else { "false" },
+            db: origin.name,
+            sequence: Sequence { epoch: origin.epoch, position: change.position },
+            table: &change.layout.table,
+            epoch: origin.epoch,
+            position: change.position,
+            schema_version: origin.schema_version,
             key: change,
             rowid: rowid.as_ref().map(JsonCell),
         },

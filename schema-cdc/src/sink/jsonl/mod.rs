@@ -47,7 +47,7 @@ impl JsonlSink {
     fn write(&self, node: &str, rows: &[Row]) -> Outcome {
         let mut lines = Vec::new();
         for row in rows {
-            let origin = Origin { node: Some(node), epoch: Some(row.epoch), schema_version: row.version };
+            let origin = Origin { name: node, epoch: Some(row.epoch), schema_version: row.version };
             write_envelope(&row.change, origin, &mut lines);
         }
         let (live, deleted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.change.after.is_some());

@@ -325,7 +325,7 @@ fn a_reader_of_json_lines_converges() {
             let line: serde_json::Value = serde_json::from_str(line).unwrap();
             let (source, is_live) = (&line["source"], line["op"] != "d");
             let key = line[if is_live { "after" } else { "before" }]["k"].as_i64().unwrap();
-            let event = (source["epoch"].as_u64().unwrap(), source["sequence"].as_u64().unwrap(), is_live);
+            let event = (source["epoch"].as_u64().unwrap(), source["position"].as_u64().unwrap(), is_live);
             let known = newest.entry((source["table"].as_str().unwrap().to_owned(), key)).or_insert(event);
             *known = event.max(*known);
         }

@@ -63,16 +63,41 @@ fn each_line_is_a_change_in_debeziums_envelope() {
         lines.iter().map(|line| json!([line["op"], line["before"], line["after"]])).collect();
     let (a, b, c) = (row(1, "a"), row(2, "b"), row(2, "c"));
     assert_eq!(changes, json!([["r", null, a], ["c", null, b], ["u", b, c], ["d", a, null]]));
-    assert!(lines.is_sorted_by(|a, b| a["source"]["sequence"].as_u64() < b["source"]["sequence"].as_u64()));
+    assert!(lines.is_sorted_by(|a, b| a["source"]["position"].as_u64() < b["source"]["position"].as_u64()));
     for line in &lines {
         let source = &line["source"];
         assert_eq!(json!([source["name"], source["table"], source["key"]]), json!(["edge", "t", ["id"]]));
         assert!(
             source["epoch"].is_u64() && source["ts_ms"].as_i64().unwrap() <= line["ts_ms"].as_i64().unwrap()
         );
-        assert_eq!((line.as_object().unwrap().len(), &source["snapshot"]), (5, &json!(line["op"] == "r")));
+        assert_eq!(line.as_object().unwrap().len(), 5);
     }
     assert_has(&site.ok(&words(VERIFY_LINES)), "t: equal, 1 row");
+}
+
+/// Readers that are written for Debezium take all of these as strings.
+#[test]
+fn the_source_block_has_debeziums_common_fields() {
+    let site = captured("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)");
+    site.ok(&words(TO_LINES));
+    site.sql("app.db", "INSERT INTO t VALUES (2)");
+    let tailed = json(site.ok(&words("tail app.db --once")).lines().last().unwrap());
+    site.ok(&words(TO_LINES));
+    let lines = lines(&site);
+    let epoch = json!(lines[0]["source"]["epoch"].to_string());
+    for (line, name, snapshot, epoch) in [
+        (&lines[0], "edge", "true", &epoch),
+        (&lines[1], "edge", "false", &epoch),
+        (&tailed, "app", "false", &Value::Null),
+    ] {
+        let source = &line["source"];
+        assert_eq!(
+            ["version", "connector", "name", "db", "snapshot"].map(|field| source[field].as_str()),
+            [env!("CARGO_PKG_VERSION"), "schema-cdc", name, name, snapshot].map(Some)
+        );
+        let position = source["position"].as_u64().unwrap().to_string();
+        assert_eq!(json(source["sequence"].as_str().unwrap()), json!([epoch, position]));
+    }
 }
 
 #[test]
