@@ -66,6 +66,7 @@ prepare_tests() {
     has strace || debian strace
     has python3 || debian python3
     has git || debian git
+    has prlimit || debian util-linux
     prepare_servers
     if has micromamba && [ "$(uname -sm)" = "Linux x86_64" ]; then
         # The oldest build there that capture supports.

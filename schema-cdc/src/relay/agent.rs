@@ -110,6 +110,7 @@ impl<L: Log> Agent<L> {
     fn session(&mut self, run: &mut Run<'_>) -> Outcome<bool> {
         let (is_once, mut is_delivered) = (run.control.is_once(), false);
         self.connect(!is_once)?;
+        run.may_repeat = true;
         // Under a steady stream of writes, `once` would otherwise never end.
         let mut goal = self.feed.log().head()?.position;
         while !run.control.is_stopped() {

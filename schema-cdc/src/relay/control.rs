@@ -68,7 +68,7 @@ impl Control {
         loop {
             match attempt() {
                 Err(failure) if !self.is_stopped() => run.failed(failure, std::thread::sleep)?,
-                outcome => return outcome,
+                outcome => return outcome.inspect(|_| run.succeeded(0, 0)),
             }
         }
     }
@@ -86,20 +86,27 @@ pub(super) struct Run<'c> {
     retrying: Option<(Instant, Box<dyn Iterator<Item = Duration>>)>,
     /// Set when only the last step is left. Repeating the ones before it is no progress, and renews no patience.
     pub is_ending: bool,
+    /// Set when the next step may only repeat one that worked before, and so cannot show that a trouble is over.
+    pub may_repeat: bool,
 }
 
 impl<'c> Run<'c> {
     pub(super) fn new(control: &'c Control) -> Self {
-        Self { control, health: Health::default(), retrying: None, is_ending: false }
+        Self { control, health: Health::default(), retrying: None, is_ending: false, may_repeat: false }
     }
 
     /// Notes that the relay works.
     pub(super) fn succeeded(&mut self, delivered: usize, position: u64) {
-        if !self.is_ending && self.retrying.take().is_some() {
+        let is_progress = !std::mem::take(&mut self.may_repeat);
+        if is_progress && !self.is_ending && self.retrying.take().is_some() {
             log::info!("working again");
         }
         metrics::counter!("schema_cdc_changes_total").increment(delivered as u64);
-        self.report(Health { trouble: None, delivered: self.health.delivered + delivered as u64, position });
+        self.report(Health {
+            trouble: self.health.trouble.clone().filter(|_| !is_progress),
+            delivered: self.health.delivered + delivered as u64,
+            position,
+        });
     }
 
     /// Waits before the next attempt, by calling `pass_time` with short spans. Returns a failure that is not

@@ -2,6 +2,7 @@
 
 mod dvc;
 mod export;
+mod full_disk;
 mod letters;
 mod lifting;
 mod monitoring;
