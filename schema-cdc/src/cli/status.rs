@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::capture::{self, Capture};
 use crate::relay::amqp::Broker;
 use crate::relay::letters::{self, Kind};
-use crate::relay::{Endpoint, nodes};
+use crate::relay::{Endpoint, nodes, versions};
 use crate::sink::Sink;
 use crate::{Failure, Outcome};
 use schema_core::changes::{Entry, Log, now_ms};
@@ -138,6 +138,9 @@ struct NodeStatus {
     /// When the node was last heard from, and how long ago that is.
     contact_ms: i64,
     silence_ms: i64,
+    /// How old the sink's copy is now. The node may have changed in any way since.
+    age_ms: i64,
+    /// These three are as the node last told them.
     lag_ms: i64,
     backlog: u64,
     in_snapshot: bool,
@@ -156,9 +159,11 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
         let mut count =
             |kind, total| if total == 0 { Ok(0) } else { letters::count(sink, kind, Some(&node.name)) };
         let progress = node.progress.unwrap_or_default();
+        let silence_ms = node.silence_ms();
         all.push(NodeStatus {
             contact_ms: node.contact_ms,
-            silence_ms: node.silence_ms(),
+            silence_ms,
+            age_ms: silence_ms.saturating_add(node.lag_ms()),
             lag_ms: node.lag_ms(),
             backlog: progress.backlog,
             in_snapshot: progress.in_snapshot,
@@ -171,10 +176,13 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
         });
     }
     let set_aside = format!("{waiting} waiting, {dead} dead-lettered");
-    output.show(&json!({ "nodes": all, "waiting": waiting, "dead": dead }), || {
+    let newest = versions::newest_in(sink)?;
+    let value = json!({ "nodes": all, "waiting": waiting, "dead": dead, "newest_schema_version": newest });
+    output.show(&value, || {
         let row = |node: &NodeStatus| {
             [
                 node.name.clone(),
+                span(node.age_ms),
                 format!("{} ago", span(node.silence_ms)),
                 format!(
                     "{}{}{}",
@@ -183,19 +191,22 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
                     if node.has_gap { " + gap" } else { "" }
                 ),
                 span(node.lag_ms),
-                node.schema_version.map_or_else(|| "-".into(), |version| format!("v{version}")),
+                match (node.schema_version, newest) {
+                    (Some(version), _) => format!("v{version}"),
+                    (None, Some(_)) => "no match".into(),
+                    (None, None) => "not in use".into(),
+                },
                 node.waiting.to_string(),
                 node.dead.to_string(),
             ]
         };
         let nodes = table(
-            ["NODE", "LAST CONTACT", "BACKLOG", "LAG", "SCHEMA", "WAITING", "DEAD"],
+            ["NODE", "COPY AGE", "LAST CONTACT", "BACKLOG THEN", "LAG THEN", "SCHEMA", "WAITING", "DEAD"],
             all.iter().map(row),
         );
         format!("{nodes}\nin all: {set_aside}")
     })?;
     let late = |node: &NodeStatus| {
-        let age = node.silence_ms.saturating_add(node.lag_ms);
         if node.has_lost_frames {
             Some(format!(
                 "frames of `{}` were lost, and its agent has yet to send every table again",
@@ -204,7 +215,7 @@ fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<Strin
         } else if node.silence_ms > limit {
             Some(format!("`{}` has been silent for {}", node.name, span(node.silence_ms)))
         } else {
-            (age > limit).then(|| format!("the copy of `{}` is {} old", node.name, span(age)))
+            (node.age_ms > limit).then(|| format!("the copy of `{}` is {} old", node.name, span(node.age_ms)))
         }
     };
     let unheard = all.is_empty().then(|| "no node has been heard from".into());

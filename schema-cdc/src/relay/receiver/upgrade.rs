@@ -15,8 +15,6 @@ use crate::relay::versions::{Lifted, Rules, Watched};
 use crate::sink::Row;
 use crate::{Failure, Outcome};
 
-/// The versions of the receiver that wrote last.
-const RULES: &str = "rules";
 /// Starts the key of other versions that rows were written by, which no loading has been held against since.
 const DISPLACED: &str = "displaced/";
 /// The fingerprint of the versions that a pass over all stored rows was finished with.
@@ -37,7 +35,7 @@ impl Receiver {
     }
 
     pub(super) fn stored_rules(&mut self) -> Outcome<Option<Rules>> {
-        self.sink.records().load(RULES)
+        self.sink.records().load(Rules::KEY)
     }
 
     /// Without the versions, rows in old shapes would overwrite lifted ones.
@@ -57,7 +55,7 @@ impl Receiver {
     pub(super) fn sign(&mut self) -> Outcome {
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
         let records = self.sink.records();
-        match records.load::<Rules>(RULES)? {
+        match records.load::<Rules>(Rules::KEY)? {
             Some(rules) if rules.fingerprint == versions.fingerprint() => return Ok(()),
             Some(rules) => {
                 records.set(&format!("{DISPLACED}{}", rules.fingerprint), Some(&to_json(&rules)))?;
@@ -65,7 +63,7 @@ impl Receiver {
             None => {}
         }
         records.set(LIFTED, None)?;
-        records.set(RULES, Some(&to_json(&versions.rules())))
+        records.set(Rules::KEY, Some(&to_json(&versions.rules())))
     }
 
     /// Has each node start over whose stored rows no further lifting can make right: only it has the originals.

@@ -22,7 +22,16 @@ pub(in crate::relay) struct Rules {
     stamps: BTreeMap<String, BTreeMap<u32, u64>>,
 }
 
+/// The newest version that a sink's rows are lifted to, unless it is written without versions.
+#[cfg(feature = "cli")]
+pub(crate) fn newest_in(sink: &mut dyn crate::sink::Sink) -> crate::Outcome<Option<u32>> {
+    Ok(sink.records().load::<Rules>(Rules::KEY)?.map(|rules| rules.newest))
+}
+
 impl Rules {
+    /// The sink's record of the versions of the receiver that wrote last.
+    pub(in crate::relay) const KEY: &str = "rules";
+
     /// What lifting has added to the checksum of a row that came in `version`.
     pub(in crate::relay) fn stamp(&self, table: &str, version: Option<u32>) -> u64 {
         let find = || self.stamps.get(table)?.range(version?..).next();

@@ -45,7 +45,7 @@ fn a_dead_node_differs_from_an_idle_one() {
     let text = fleet.ok(&["status", SINK, "--max-lag", "1h"]);
     assert_eq!(
         words(text.lines().next().unwrap()).join(" "),
-        "NODE LAST CONTACT BACKLOG LAG SCHEMA WAITING DEAD"
+        "NODE COPY AGE LAST CONTACT BACKLOG THEN LAG THEN SCHEMA WAITING DEAD"
     );
     assert_has(&text, " v1 ");
     let status = fleet.status(SINK);
@@ -57,6 +57,33 @@ fn a_dead_node_differs_from_an_idle_one() {
     assert!(idle["lag_ms"].is_u64() && idle["in_snapshot"] == false && idle["schema_version"] == 1, "{idle}");
     assert!(["backlog", "waiting", "dead"].iter().all(|field| idle[field] == 0), "{idle}");
     assert_has(&fleet.ok(&["status", "central.db"]), SINK);
+}
+
+#[test]
+fn a_silent_nodes_figures_are_dated() {
+    let fleet = Fleet::new();
+    fleet.node_with("n", "a");
+    fleet.ok(&["agent", "n.db", "--node", "n", "--to", SINK, "--once"]);
+    fleet.sql("n.db", "INSERT INTO t (id) VALUES (2), (3)");
+    fleet.await_status(SINK, |status| status["nodes"][0]["silence_ms"].as_i64() > Some(300));
+    let node = &fleet.status(SINK)["nodes"][0];
+    assert_eq!(node["age_ms"], node["silence_ms"].as_i64().unwrap() + node["lag_ms"].as_i64().unwrap());
+    assert_has(&fleet.ok(&["status", SINK]), "BACKLOG THEN");
+}
+
+#[test]
+fn a_node_that_matches_no_version_differs_from_a_sink_without_versions() {
+    let fleet = Fleet::new();
+    fleet.node_with("n", "a");
+    fleet.ok(&["agent", "n.db", "--node", "n", "--to", SINK, "--once"]);
+    assert_has(&fleet.ok(&["status", SINK]), " not in use ");
+    assert!(fleet.status(SINK)["newest_schema_version"].is_null());
+
+    fleet.version(1, "a");
+    fleet.sql("n.db", "ALTER TABLE t ADD COLUMN early");
+    fleet.send("n");
+    assert_has(&fleet.ok(&["status", SINK]), " no match ");
+    assert_eq!(fleet.status(SINK)["newest_schema_version"], 1);
 }
 
 #[test]
