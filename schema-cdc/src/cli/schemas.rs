@@ -14,7 +14,7 @@ pub fn run(command: &Schemas, output: Output) -> Outcome {
             let folder = dir.join(format!("v{}", exported.version));
             let verb = if exported.is_new { "wrote" } else { "unchanged since" };
             let advice = if exported.differences.iter().any(|difference| difference.needs.is_some()) {
-                "\nadd what is needed to its TABLE.json, or write TABLE.lua beside it; then run `schemas check`"
+                "\nadd what a column needs to its TABLE.json, or write TABLE.lua beside it; then run `schemas check`"
             } else {
                 ""
             };

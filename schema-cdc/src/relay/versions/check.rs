@@ -11,6 +11,7 @@ use super::Shapes;
 use super::descriptor::is_same_shape;
 use super::folder::Versions;
 use crate::Outcome;
+use crate::sql::join;
 
 /// One change from the newest version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -58,25 +59,45 @@ pub(super) fn differences(versions: &Versions, shapes: &Shapes) -> Vec<Differenc
         versions.stage(table, newest).is_some()
             && shapes.tables.iter().all(|(layout, _)| layout.table != **table)
     };
-    found.extend(versions.tables.keys().filter(is_gone).map(|table| Difference {
-        table: table.clone(),
-        change: "table dropped".into(),
-        needs: None,
-    }));
+    let tables = shapes.tables.iter().map(|(layout, _)| &layout.table);
+    let added = either(tables.filter(|table| versions.stage(table, newest).is_none()));
+    for table in versions.tables.keys().filter(is_gone) {
+        let needs = added.as_ref().map(|added| {
+            format!(
+                "an answer: was it renamed to {added}? Versions do not rename tables, so older nodes' rows \
+                 would stay in `{table}`, and queries must read both"
+            )
+        });
+        let change = if needs.is_some() { "table is gone" } else { "table dropped" };
+        found.push(Difference { table: table.clone(), change: change.into(), needs });
+    }
     found
 }
 
+/// The names as alternatives, unless there are none.
+fn either<'n>(names: impl Iterator<Item = &'n String>) -> Option<String> {
+    Some(join(names, " or ", |name| format!("`{name}`"))).filter(|names| !names.is_empty())
+}
+
+/// The names of the columns that `layout` has and `other` lacks.
+fn only_in<'l>(layout: &'l Layout, other: &Layout) -> impl Iterator<Item = &'l String> {
+    layout.columns.iter().map(|column| &column.name).filter(|name| other.position(name).is_none())
+}
+
 fn of_table(old: &Layout, new: &Layout, defaults: &[Option<Cell>]) -> Vec<(String, Option<String>)> {
-    let gone: Vec<_> = old
-        .columns
-        .iter()
-        .filter(|column| new.position(&column.name).is_none())
-        .map(|column| format!("`{}`", column.name))
-        .collect();
-    let mut changes: Vec<_> = gone
-        .iter()
-        .map(|name| (format!("column {name} dropped, NULL in the sink from then on"), None))
-        .collect();
+    let gone = either(only_in(old, new));
+    let added = either(only_in(new, old));
+    let of_gone = |name| match &added {
+        None => (format!("column `{name}` dropped, NULL in the sink from then on"), None),
+        Some(added) => (
+            format!("column `{name}` is gone"),
+            Some(format!(
+                "an answer: was it renamed to {added}? Unless `renamed_from` or a script says so, its values \
+                 become NULL in the sink"
+            )),
+        ),
+    };
+    let mut changes: Vec<_> = only_in(old, new).map(of_gone).collect();
     for (column, default) in new.columns.iter().zip(defaults) {
         let name = &column.name;
         changes.extend(match (old.position(name).map(|at| old.columns[at].affinity), default) {
@@ -88,12 +109,9 @@ fn of_table(old: &Layout, new: &Layout, defaults: &[Option<Cell>]) -> Vec<(Strin
                     Some(needs),
                 ))
             }
-            (None, _) if !gone.is_empty() => Some((
+            (None, _) if let Some(gone) = &gone => Some((
                 format!("column `{name}` added"),
-                Some(format!(
-                    "`renamed_from` if it was {}, or else a `default` or a script",
-                    gone.join(" or ")
-                )),
+                Some(format!("`renamed_from` if it was {gone}, or else a `default` or a script")),
             )),
             (None, None) => Some((format!("column `{name}` added"), Some("a `default` or a script".into()))),
             (None, Some(default)) => Some((format!("column `{name}` added, {default} in older rows"), None)),

@@ -33,7 +33,7 @@ pub struct Exported {
     pub version: u32,
     /// Whether it was written now.
     pub is_new: bool,
-    /// How it differs from the version before. It cannot be used until each that is not safe is dealt with.
+    /// How it differs from the version before. Each change that is not safe says what it needs.
     pub differences: Vec<super::Difference>,
 }
 

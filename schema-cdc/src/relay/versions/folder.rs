@@ -36,6 +36,10 @@ pub(super) fn version_folders(dir: &Path) -> Outcome<BTreeMap<u32, PathBuf>> {
                 Failure::fatal("this is one version; name the folder that it is in").at(dir.display())
             );
         }
+        if has_extension(&path, "lua") {
+            let why = "a script here is never run; move it into the folder of its version";
+            return Err(Failure::fatal(why).at(path.display()));
+        }
         let Some(number) = number_of(&path) else { continue };
         if has_extension(&path, "dvc") {
             check_pulled(&path.with_extension(""))?;
@@ -64,6 +68,22 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
+/// Fails on a name such as `users.lua.txt`, which some editors make of `users.lua`, unless that file is there too.
+fn check_names(files: &[PathBuf]) -> Outcome {
+    let is_loaded = |path: &Path| has_extension(path, "json") || has_extension(path, "lua");
+    for path in files.iter().filter(|path| !is_loaded(path)) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut shorter = name.rmatch_indices(['.', ' ']).map(|(at, _)| &name[..at]);
+        let Some(meant) = shorter.find(|name| is_loaded(Path::new(name))) else { continue };
+        if !files.iter().any(|file| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case(meant))) {
+            let why =
+                format_args!("nothing loads a file of this name; rename it to `{meant}`, or move it away");
+            return Err(Failure::fatal(why).at(path.display()));
+        }
+    }
+    Ok(())
+}
+
 /// Fails if DVC tracks `path` and has more files for it than are there.
 pub(super) fn check_pulled(path: &Path) -> Outcome {
     fn count(path: &Path) -> usize {
@@ -72,7 +92,11 @@ pub(super) fn check_pulled(path: &Path) -> Outcome {
         })
     }
     let pointer = path.components().as_path().with_added_extension("dvc");
-    let Ok(text) = fs::read_to_string(&pointer) else { return Ok(()) };
+    // DVC's own folder is `.dvc`, which is no pointer.
+    if !pointer.exists() || pointer.is_dir() {
+        return Ok(());
+    }
+    let text = Text::read(&pointer)?.text;
     let tracked =
         text.lines().find_map(|line| line.trim().strip_prefix("nfiles:")?.trim().parse().ok()).unwrap_or(1);
     if count(path) >= tracked {
@@ -107,6 +131,7 @@ impl Versions {
                 .iter()
                 .filter(|path| has_extension(path, "dvc"))
                 .try_for_each(|pointer| check_pulled(&pointer.with_extension("")))?;
+            check_names(&files)?;
             // Going back with DVC can leave one behind.
             if files.is_empty() {
                 continue;
@@ -150,8 +175,9 @@ impl Versions {
         let descriptor: Descriptor = serde_json::from_str(&file.text).map_err(|error| {
             let (text, place) =
                 (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+            let advice = if error.is_data() { "" } else { "; the file must be plain JSON, with no comments" };
             Failure::fatal(format_args!(
-                "{}:{}: {}",
+                "{}:{}: {}{advice}",
                 file.path.display(),
                 error.line(),
                 text.trim_end_matches(&place)

@@ -1,4 +1,4 @@
-//! A descriptor or a script, as a file.
+//! A descriptor, a script or a DVC pointer, as a file.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,12 @@ pub(super) struct Text {
 impl Text {
     pub(super) fn read(path: &Path) -> Outcome<Self> {
         let refuse = |why: &dyn std::fmt::Display| Failure::fatal(why).at(path.display());
-        if fs::metadata(path).map_err(|error| refuse(&error))?.len() > MAX_FILE_BYTES {
+        let metadata = fs::metadata(path).map_err(|error| refuse(&error))?;
+        // Reading a pipe or a device may never end.
+        if !metadata.is_file() {
+            return Err(refuse(&"it is not a regular file; replace or remove it"));
+        }
+        if metadata.len() > MAX_FILE_BYTES {
             return Err(refuse(&"it is larger than 4 MiB"));
         }
         let text =

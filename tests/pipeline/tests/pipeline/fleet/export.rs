@@ -109,11 +109,31 @@ fn check_says_what_each_change_needs() {
         ("t (id INTEGER PRIMARY KEY, a INT)", "was TEXT, is now INTEGER: needs a script"),
         ("t (id INTEGER PRIMARY KEY)", "`a` dropped"),
         ("t (id INTEGER, a TEXT PRIMARY KEY)", "the key was (id), is now (a): needs"),
-        ("u (x)", "u: table added: safe\n  t: table dropped: safe"),
+        ("u (x)", "u: table added: safe"),
     ];
     for (at, (table, wanted)) in cases.into_iter().enumerate() {
         fleet.sql(&format!("{at}.db"), &format!("CREATE TABLE {table}"));
         assert_has(&fleet.fails(&words(&format!("schemas check {at}.db --dir schemas"))), wanted);
+    }
+}
+
+#[test]
+fn export_asks_whether_what_is_gone_was_renamed() {
+    for (migration, wanted) in [
+        ("ALTER TABLE t RENAME a TO c", "t: column `a` is gone: needs an answer: was it renamed to `c`?"),
+        ("ALTER TABLE t RENAME a TO c; ALTER TABLE t ADD d DEFAULT 1", "was it renamed to `c` or `d`?"),
+        ("ALTER TABLE t RENAME TO v", "t: table is gone: needs an answer: was it renamed to `v`?"),
+        ("ALTER TABLE t DROP a", "t: column `a` dropped, NULL in the sink from then on: safe"),
+        ("DROP TABLE t", "t: table dropped: safe"),
+    ] {
+        let fleet = Fleet::new();
+        fleet.sql("a.db", "CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT, b TEXT); CREATE TABLE u (x)");
+        fleet.ok(&words("schemas export a.db --dir schemas"));
+        fleet.sql("a.db", migration);
+        let output = fleet.ok(&words("schemas export a.db --dir schemas"));
+        assert_has(&output, wanted);
+        let is_called_safe = output.lines().any(|line| line.starts_with("  t: ") && line.ends_with("safe"));
+        assert_eq!(is_called_safe, wanted.ends_with("safe"), "{output}");
     }
 }
 
@@ -134,6 +154,10 @@ fn mistakes_are_reported_with_file_and_line() {
     }
     fleet.write("schemas/v2/t.json", "{\n\"tabel\": \"t\"}");
     assert_has(&fleet.fails(&TRY), "v2/t.json:2: unknown field `tabel`");
+    for text in ["", "// A note.\n{}", "```json\n{}\n```"] {
+        fleet.write("schemas/v2/t.json", text);
+        assert_has(&fleet.fails(&TRY), "the file must be plain JSON");
+    }
     fleet.version(2, "a b");
     for (script, wanted) in [
         ("function lift(row)\n  return row +\nend", "v2/t.lua:3: "),
@@ -149,6 +173,46 @@ fn mistakes_are_reported_with_file_and_line() {
     fs::remove_file(fleet.path("schemas/v2/tt.lua")).unwrap();
     fleet.version(4, "a b");
     assert_has(&fleet.fails(&TRY), "v3 is missing");
+}
+
+#[test]
+fn a_pipe_in_the_folder_is_named_and_not_waited_for() {
+    for name in ["schemas/v2/t.lua", "schemas/v2/u.json", "schemas/v2.dvc", "schemas.dvc"] {
+        let fleet = Fleet::new();
+        fleet.version(1, "a");
+        fleet.version(2, "a b=x");
+        assert!(std::process::Command::new("mkfifo").arg(fleet.path(name)).status().unwrap().success());
+        let mut process = fleet.spawn(&TRY);
+        assert_eq!(process.wait().code(), Some(1));
+        assert_has(&process.log(), &format!("{name}: it is not a regular file"));
+    }
+}
+
+#[test]
+fn a_file_that_would_be_passed_over_for_its_name_or_folder_is_refused() {
+    const SCRIPT: &str = "function lift(row) row.b = 'lifted'; return row end";
+    let fleet = Fleet::new();
+    fleet.version(1, "a");
+    fleet.version(2, "a b=x");
+    for (name, advice) in [
+        ("v2/t.lua.txt", "rename it to `t.lua`"),
+        ("v2/t.LUA.rtf", "rename it to `t.LUA`"),
+        ("v2/t.lua ", "rename it to `t.lua`"),
+        ("v2/u.json.txt", "rename it to `u.json`"),
+        ("t.lua", "move it into the folder of its version"),
+    ] {
+        fleet.write(&format!("schemas/{name}"), SCRIPT);
+        let output = fleet.fails(&TRY);
+        assert_has(&output, &format!("schemas/{name}: "));
+        assert_has(&output, advice);
+        fs::remove_file(fleet.path(&format!("schemas/{name}"))).unwrap();
+    }
+    // Beside the file itself, such a name is only a backup.
+    fleet.write("schemas/v2/t.lua", SCRIPT);
+    for name in ["t.lua.bak", "t.json.orig", "notes.txt"] {
+        fleet.write(&format!("schemas/v2/{name}"), "?");
+    }
+    assert_has(&fleet.ok(&TRY), r#""b":"lifted""#);
 }
 
 #[test]
