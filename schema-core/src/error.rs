@@ -46,6 +46,13 @@ pub enum Error {
     )]
     NoMigration { table: String, stored: u32, version: u32, diff: Vec<String> },
 
+    /// A stored table left the catalog as one of its shape came, which is what renaming a struct does.
+    #[error(
+        "table `{stored}` is no longer in the catalog, and the new table `{table}` has its fields; to keep its rows, \
+         declare `#[schema(name = {stored:?})]`; to start an empty table, open with `Options::retired({stored:?})`"
+    )]
+    Renamed { table: String, stored: String },
+
     /// A newer program has migrated this table.
     #[error(
         "table `{table}` is stored at version {stored}, but this program knows {version}; upgrade the program"

@@ -46,6 +46,7 @@ mod shape;
 mod span;
 mod store;
 mod table;
+mod trace;
 mod visit;
 
 pub use catalog::{Catalog, Contains};

@@ -39,6 +39,7 @@ pub struct Options<T> {
     pub tuning: T,
     pub(crate) refuse_rewrites: bool,
     pub(crate) adopt: Vec<&'static str>,
+    pub(crate) retired: Vec<String>,
     on_progress: Option<Arc<OnProgress>>,
 }
 
@@ -66,6 +67,14 @@ impl<T> Options<T> {
     #[must_use]
     pub fn adopt<S: Schema>(mut self) -> Self {
         self.adopt.push(S::DESCRIPTOR.name);
+        self
+    }
+
+    /// Says that the stored table `name` left the catalog on purpose, so that a new table with its fields is not
+    /// taken for it under another name. It is kept until [`Store::drop_retired`](crate::Store::drop_retired).
+    #[must_use]
+    pub fn retired(mut self, name: &str) -> Self {
+        self.retired.push(name.to_owned());
         self
     }
 

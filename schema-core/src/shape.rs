@@ -30,8 +30,10 @@ pub enum Shape {
     Fixed(usize),
     /// The JSON text of a serde type.
     Json,
-    /// The postcard bytes of a serde type.
+    /// The postcard bytes of a serde type, in a descriptor that says no more of it.
     Postcard,
+    /// The same, with JSON text of the type's layout.
+    TracedPostcard(String),
     /// The bytes of a `with` codec.
     Custom,
     /// A value or none.
@@ -121,7 +123,7 @@ impl Shape {
     #[doc(hidden)]
     pub fn has_user_codec(&self) -> bool {
         match self {
-            Self::Json | Self::Postcard | Self::Custom => true,
+            Self::Json | Self::Postcard | Self::TracedPostcard(_) | Self::Custom => true,
             Self::Option(inner) | Self::List(inner) | Self::Set(inner) => inner.has_user_codec(),
             Self::Map(key, value) => key.has_user_codec() || value.has_user_codec(),
             Self::Tuple(items) => items.iter().any(Self::has_user_codec),
@@ -167,7 +169,12 @@ impl Shape {
     /// The affinity of the SQL column that holds the value.
     pub fn affinity(&self) -> Affinity {
         match self.present() {
-            Self::Int(128) | Self::Bytes | Self::Fixed(_) | Self::Postcard | Self::Custom => Affinity::Blob,
+            Self::Int(128)
+            | Self::Bytes
+            | Self::Fixed(_)
+            | Self::Postcard
+            | Self::TracedPostcard(_)
+            | Self::Custom => Affinity::Blob,
             Self::Bool | Self::Uint(_) | Self::Int(_) => Affinity::Integer,
             Self::Float(_) => Affinity::Real,
             _ => Affinity::Text,
@@ -192,7 +199,7 @@ impl fmt::Display for Shape {
             Self::Bytes => f.write_str("Vec<u8>"),
             Self::Fixed(len) => write!(f, "[u8; {len}]"),
             Self::Json => f.write_str("json"),
-            Self::Postcard => f.write_str("postcard"),
+            Self::Postcard | Self::TracedPostcard(_) => f.write_str("postcard"),
             Self::Custom => f.write_str("custom bytes"),
             Self::Option(inner) => write!(f, "Option<{inner}>"),
             Self::List(item) => write!(f, "Vec<{item}>"),

@@ -65,6 +65,7 @@ pub(super) fn create_table(
             Shape::Bytes
                 | Shape::Json
                 | Shape::Postcard
+                | Shape::TracedPostcard(_)
                 | Shape::Custom
                 | Shape::List(_)
                 | Shape::Set(_)

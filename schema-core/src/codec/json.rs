@@ -33,7 +33,9 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
         Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
             put(out, from.str()?)
         }
-        Shape::Bytes | Shape::Postcard | Shape::Custom => put(out, &BASE64_STANDARD.encode(from.bytes()?)),
+        Shape::Bytes | Shape::Postcard | Shape::TracedPostcard(_) | Shape::Custom => {
+            put(out, &BASE64_STANDARD.encode(from.bytes()?))
+        }
         Shape::Fixed(len) => put(out, &BASE64_STANDARD.encode(from.fixed(*len)?)),
         Shape::Option(_) if !from.option()? => put(out, &()),
         Shape::Option(inner) if inner.is_nullable() => {
@@ -134,7 +136,7 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
         Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
             to.text(text()?.as_bytes());
         }
-        Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(&bytes()?),
+        Shape::Bytes | Shape::Postcard | Shape::TracedPostcard(_) | Shape::Custom => to.bytes(&bytes()?),
         Shape::Fixed(len) => to.fixed(exactly(&bytes()?, *len)?),
         Shape::Option(inner) => {
             to.option(!value.is_null());

@@ -132,7 +132,7 @@ pub(crate) fn transcode<'a>(
         Shape::Text | Shape::Date | Shape::DateTime | Shape::UtcDateTime | Shape::Json => {
             to.text(from.text()?);
         }
-        Shape::Bytes | Shape::Postcard | Shape::Custom => to.bytes(from.bytes()?),
+        Shape::Bytes | Shape::Postcard | Shape::TracedPostcard(_) | Shape::Custom => to.bytes(from.bytes()?),
         Shape::Fixed(len) => to.fixed(from.fixed(*len)?),
         _ => return transcode_parts(shape, from, to),
     }

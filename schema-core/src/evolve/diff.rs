@@ -1,5 +1,6 @@
 //! How two descriptors of a table differ, field by field.
 
+use crate::trace::Trace;
 use crate::{Member, Shape, Table, Variant};
 
 /// The differences that need a new version.
@@ -114,7 +115,20 @@ impl Diff {
                 self.variants(name, before, now);
             }
             _ if old == new => {}
+            (Shape::Postcard, Shape::TracedPostcard(_)) => {}
+            (Shape::TracedPostcard(old), Shape::TracedPostcard(new)) => self.traces(name, old, new),
             _ => self.breaks(format!("field `{name}` was {old}, is now {new}")),
+        }
+    }
+
+    /// A change that postcard can read needs no new version.
+    fn traces(&mut self, name: &str, old: &str, new: &str) {
+        let misreading = match [old, new].map(serde_json::from_str::<Trace>) {
+            [Ok(old), Ok(new)] => old.misread_by(&new, name),
+            _ => Some(format!("the stored layout of field `{name}` cannot be read")),
+        };
+        if let Some(line) = misreading {
+            self.breaks(line);
         }
     }
 

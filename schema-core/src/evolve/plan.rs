@@ -73,7 +73,22 @@ impl Plan {
             step.check_allowed(options)?;
             steps.push(step);
         }
-        Ok(Self { steps, retired: stored })
+        let plan = Self { steps, retired: stored };
+        plan.refuse_renames(&options.retired).map(|()| plan)
+    }
+
+    /// A table's name is by default its struct's, so renaming the struct would leave the rows behind.
+    fn refuse_renames(&self, retired_on_purpose: &[String]) -> Result<()> {
+        let vanished = self.retired.iter().map(|stored| &stored.table);
+        for old in
+            vanished.filter(|old| !retired_on_purpose.iter().any(|name| name.eq_ignore_ascii_case(&old.name)))
+        {
+            let mut created = self.steps.iter().filter(|step| step.action == Action::Create);
+            if let Some(step) = created.find(|step| step.could_read(old)) {
+                return Err(Error::Renamed { table: step.table().name.clone(), stored: old.name.clone() });
+            }
+        }
+        Ok(())
     }
 
     /// Whether opening changes nothing.
@@ -115,6 +130,11 @@ impl Step {
             }
             _ => false,
         }
+    }
+
+    /// Whether the struct, or one that it is converted from, could read the rows of `stored`.
+    fn could_read(&self, stored: &Table) -> bool {
+        self.lineage.since(0).iter().any(|(_, table)| !Diff::between(stored, table).breaking)
     }
 
     pub(super) fn from_stored(stored: Placement, lineage: Lineage) -> Result<Self> {

@@ -6,7 +6,9 @@ use std::fmt::Display;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::Shape;
 use crate::codec::{CodecError, CodecResult, Encoder, PackedDecoder};
+use crate::trace::Trace;
 
 /// The type of a `json` or `postcard` field.
 #[diagnostic::on_unimplemented(
@@ -23,6 +25,8 @@ pub trait Serde: Sized {
     fn encode_postcard(&self, to: &mut impl Encoder) -> CodecResult;
     /// Reads what [`Serde::encode_postcard`] wrote.
     fn decode_postcard(bytes: &[u8]) -> CodecResult<Self>;
+    /// The stored form as `postcard`.
+    fn postcard_shape() -> Shape;
 }
 
 #[diagnostic::do_not_recommend]
@@ -52,6 +56,10 @@ impl<T: Serialize + DeserializeOwned + PartialEq> Serde for T {
         let mut from = PackedDecoder(bytes);
         let value = from.take()?;
         from.finish().map(|()| value)
+    }
+
+    fn postcard_shape() -> Shape {
+        Shape::TracedPostcard(serde_json::to_string(&Trace::of::<T>()).expect("a trace is plain data"))
     }
 }
 

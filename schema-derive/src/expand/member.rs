@@ -26,7 +26,7 @@ impl Member<'_> {
         match self.codec {
             Codec::Field => quote!(<#ty as __core::Field>::shape()?),
             Codec::Json => quote!(__core::Shape::Json),
-            Codec::Postcard => quote!(__core::Shape::Postcard),
+            Codec::Postcard => quote!(<#ty as __p::Serde>::postcard_shape()),
             Codec::With(_) => quote!(__core::Shape::Custom),
         }
     }

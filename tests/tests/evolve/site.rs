@@ -128,15 +128,14 @@ impl<E: Backend> Site<E> {
         parts
     }
 
-    /// Every file with data in it. Any SQLite reader makes an empty log and its index.
+    /// Every file, but for the empty log and its index that any SQLite reader makes.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let folder = if E::IS_ROCKS { &self.path } else { self.folder.path() };
         let read =
             |path: PathBuf| (path.strip_prefix(self.folder.path()).unwrap().into(), fs::read(path).unwrap());
         let files = folder.read_dir().unwrap().map(|entry| read(entry.unwrap().path()));
-        files
-            .filter(|(path, bytes): &(PathBuf, Vec<u8>)| !bytes.is_empty() && !path.ends_with("db-shm"))
-            .collect()
+        let has_data = |(path, bytes): &(PathBuf, Vec<u8>)| !bytes.is_empty() && !path.ends_with("db-shm");
+        files.filter(|file| E::IS_ROCKS || has_data(file)).collect()
     }
 
     pub fn copy(&self) -> Self {
