@@ -40,6 +40,7 @@ pub mod key;
 mod observe;
 mod options;
 mod placement;
+mod retention;
 mod row;
 mod schema;
 mod shape;

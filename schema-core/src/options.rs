@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::Schema;
+use crate::retention::Retention;
 
 /// When a write reaches the disk.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Options<T> {
     pub read_only: bool,
     #[doc(hidden)]
     pub tuning: T,
+    #[doc(hidden)]
+    pub retention: Retention,
     pub(crate) refuse_rewrites: bool,
     pub(crate) adopt: Vec<&'static str>,
     pub(crate) retired: Vec<String>,
@@ -76,6 +79,13 @@ impl<T> Options<T> {
     pub fn retired(mut self, name: &str) -> Self {
         self.retired.push(name.to_owned());
         self
+    }
+
+    /// Sets how many of its newest records the change log keeps while it has no cursor; by default 100,000.
+    /// With `u64::MAX`, it grows until it is pruned.
+    #[must_use]
+    pub fn keep_changes(self, records: u64) -> Self {
+        Self { retention: Retention { records: records.max(1) }, ..self }
     }
 
     /// Calls `report` after each saved step of a rewrite or an index build.

@@ -4,14 +4,14 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rusqlite::Connection;
-use schema_core::backend::{Engine, Op, Source, Visit, Writes};
+use schema_core::backend::{Engine, Idle, Op, Source, Visit, Writes};
 use schema_core::codec::KeyBuf;
 use schema_core::{Descriptor, Error, Plan, Result, TableStats};
 
 use super::file::{Sqlite, Writing};
 use super::link::{Fixed, Link};
+use super::log_bound::LogBound;
 use super::rows::SqliteRows;
 use super::session::Session;
 use super::statements::Statements;
@@ -77,11 +77,13 @@ impl Engine for Sqlite {
             guard,
             path: real,
             tuning: options.tuning.clone(),
-            readers: Mutex::default(),
+            readers: Idle::default(),
             writing: None,
         };
         if !options.read_only {
-            engine.writing = Some(Writing::new(connection, &engine.path, options.durability)?);
+            let has_log = engine.tables.iter().any(|table| table.table().cdc);
+            let log_bound = has_log.then(|| LogBound::new(options.retention));
+            engine.writing = Some(Writing::new(connection, &engine.path, options.durability, log_bound)?);
         }
         Ok(engine)
     }
@@ -101,7 +103,8 @@ impl Engine for Sqlite {
     }
 
     fn begin(&self) -> Result<Session<'_>> {
-        Session::writer(self)?.begin(Fixed::BeginWrite)
+        let session = Session::writer(self)?.begin(Fixed::BeginWrite)?;
+        self.writing()?.bound_log(session.connection()).map(|()| session)
     }
 
     fn snapshot(&self) -> Result<Session<'_>> {

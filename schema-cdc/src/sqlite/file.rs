@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use schema_core::backend::{GroupSync, Writer, WriterGuard};
+use schema_core::backend::{GroupSync, Idle, Writer, WriterGuard};
 use schema_core::{Durability, Error, Result};
 
 use super::link::{Link, Wanted};
+use super::log_bound::LogBound;
 use super::statements::{Purpose, Statements};
 use super::tuning::Tuning;
 use super::version_guard::VersionGuard;
@@ -22,7 +23,7 @@ pub struct Sqlite {
     pub(super) path: PathBuf,
     pub(super) tuning: Tuning,
     // Closed before the writer, which as the last connection folds the write-ahead log into the file.
-    pub(super) readers: Mutex<Vec<Link>>,
+    pub(super) readers: Idle<Link>,
     pub(super) writing: Option<Writing>,
 }
 
@@ -32,12 +33,19 @@ pub(super) struct Writing {
     connection: Writer<Link>,
     wal: File,
     bound: Mutex<WalBound>,
+    /// `None` if no table of the catalog is `cdc`.
+    log_bound: Option<Mutex<LogBound>>,
     sync: GroupSync,
     durability: Durability,
 }
 
 impl Writing {
-    pub(super) fn new(connection: Link, real: &Path, durability: Durability) -> Result<Self> {
+    pub(super) fn new(
+        connection: Link,
+        real: &Path,
+        durability: Durability,
+        log_bound: Option<LogBound>,
+    ) -> Result<Self> {
         connection
             .script("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; SELECT 1 FROM sqlite_master")?;
         let wal = File::options()
@@ -45,7 +53,19 @@ impl Writing {
             .open(sql::wal_path(real))
             .map_err(|error| Error::open(real, error))?;
         let bound = Mutex::new(WalBound::new(&connection)?);
-        Ok(Self { connection: Writer::new(connection), wal, bound, sync: GroupSync::default(), durability })
+        Ok(Self {
+            connection: Writer::new(connection),
+            wal,
+            bound,
+            log_bound: log_bound.map(Mutex::new),
+            sync: GroupSync::default(),
+            durability,
+        })
+    }
+
+    #[inline]
+    pub(super) fn bound_log(&self, connection: &Connection) -> Result<()> {
+        self.log_bound.as_ref().map_or(Ok(()), |bound| bound.lock().enforce(connection))
     }
 
     pub(super) fn bound_wal(&self, connection: &Connection) {
@@ -61,13 +81,7 @@ impl Sqlite {
 
     #[inline]
     pub(super) fn take_reader(&self) -> Result<Link> {
-        let idle = self.readers.lock().pop();
-        idle.map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Link::new), Ok)
-    }
-
-    #[inline]
-    pub(super) fn return_reader(&self, reader: Option<Link>) {
-        self.readers.lock().extend(reader);
+        self.readers.take().map_or_else(|| self.tuning.connect(&self.path, Mode::Read).map(Link::new), Ok)
     }
 
     pub(super) fn writing(&self) -> Result<&Writing> {

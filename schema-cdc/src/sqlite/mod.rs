@@ -5,6 +5,7 @@ mod ddl;
 mod engine;
 mod file;
 mod link;
+mod log_bound;
 mod migrate;
 mod reads;
 mod rewrite;

@@ -69,8 +69,10 @@ impl Drop for Session<'_> {
             // As `sql::roll_back`, with a statement that is quicker to find.
             let _ = self.connection().execute(Fixed::Rollback);
         }
-        if let Held::Reader(reader) = &mut self.held {
-            self.engine.return_reader(reader.take());
+        if let Held::Reader(reader) = &mut self.held
+            && let Some(reader) = reader.take()
+        {
+            self.engine.readers.put(reader);
         }
     }
 }

@@ -27,7 +27,7 @@ impl Default for Tuning {
 
 impl Tuning {
     /// Sets the most that each connection's page cache may hold; by default 32 MiB. A store has one
-    /// connection that writes, and one for each read that is open at the same time.
+    /// connection that writes, one for each open read, and a few idle ones.
     #[must_use]
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self { cache_bytes, ..self }

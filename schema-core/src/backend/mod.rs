@@ -3,12 +3,14 @@
 //! Everything is untyped: a table is its position in the catalog, and keys and rows are bytes. Typed
 //! calls, bounds and migration planning are built on top, once.
 
+mod idle;
 mod sync;
 mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use idle::Idle;
 pub use sync::GroupSync;
 pub use writer::{Writer, WriterGuard};
 
@@ -16,6 +18,7 @@ pub use crate::codec::{EncodedRow, split_version};
 pub use crate::placement::{
     FORMAT_KEY, FORMAT_VERSION, Placement, check_format, free_name, from_json, to_json,
 };
+pub use crate::retention::Retention;
 pub use crate::row::{visit_bytes, visit_cells};
 pub use crate::span::{Edge, EdgeBytes, Span};
 pub use crate::table::IndexValue;

@@ -38,7 +38,8 @@ impl<E: Engine> Changes<E> {
         log.prune()
     }
 
-    /// Removes what every cursor has passed. [`Cursor::commit`] does so too; a store with no cursors needs this.
+    /// Removes what every cursor has passed, as [`Cursor::commit`] does. With no cursors, that is all but the
+    /// newest record.
     pub fn prune(&self) -> Result<()> {
         self.log()?.prune()
     }
