@@ -212,8 +212,6 @@ impl Log for RocksLog {
     }
 
     fn truncate(&mut self, position: u64) -> Result<()> {
-        /// Range tombstones slow every read until they are compacted, so short runs are deleted one by one.
-        const MOST_SINGLY: u64 = 256;
         let (_, log) = self.parts()?;
         let Ends { oldest, newest, .. } = *log.ends.lock();
         let position = position.min(newest);
@@ -221,18 +219,10 @@ impl Log for RocksLog {
             return Ok(());
         }
         let delete = |primary: &Primary, batch: &mut WriteBatch| {
-            let family = primary.families.handle(log.family);
-            if position - oldest > MOST_SINGLY {
-                batch.delete_range_cf(family, oldest.to_be_bytes(), position.to_be_bytes());
-            } else {
-                (oldest..position).for_each(|old| batch.delete_cf(family, old.to_be_bytes()));
-            }
+            log.delete_before(position, &primary.families, batch);
             Ok(())
         };
-        self.commit(delete, &[])?;
-        let mut ends = log.ends.lock();
-        ends.oldest = ends.oldest.max(position);
-        Ok(())
+        self.commit(delete, &[]).map(|()| log.has_deleted_before(position))
     }
 
     fn wait(&mut self, position: u64, timeout: Duration) -> Result<()> {

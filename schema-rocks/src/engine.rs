@@ -20,7 +20,8 @@ use crate::secondary::Secondary;
 use crate::stored::Stored;
 use crate::transaction::RocksTransaction;
 use crate::tuning::declared_name;
-use crate::{Options, Tuning, engine_error, meta, migrate};
+use crate::wal::{Synced, SyncedFile};
+use crate::{Options, Tuning, engine_error, filters, migrate, wal};
 
 /// The engine behind [`RocksStore`](crate::RocksStore).
 pub struct Rocks {
@@ -45,13 +46,40 @@ impl Rocks {
 
 /// Whether another program may write to the database.
 fn may_be_shared(families: &[String], tables: &[&Descriptor]) -> bool {
-    let mut ours = HashSet::from([rocksdb::DEFAULT_COLUMN_FAMILY_NAME, meta::FAMILY, crate::LOG_FAMILY]);
+    let mut ours =
+        HashSet::from([rocksdb::DEFAULT_COLUMN_FAMILY_NAME, crate::META_FAMILY, crate::LOG_FAMILY]);
     for table in tables.iter().filter(|table| !table.raw) {
         ours.extend(table.indexes.iter().map(|index| index.name).chain([table.name]));
     }
     tables.iter().any(|table| table.raw)
-        || !families.iter().any(|name| name == meta::FAMILY)
+        || !families.iter().any(|name| name == crate::META_FAMILY)
         || !families.iter().all(|name| ours.contains(declared_name(name)))
+}
+
+/// Opening for writing moves files about, and drops the write-ahead log from the first record that it cannot apply.
+fn check_before_writing(
+    path: &Path,
+    families: &[String],
+    tables: &[&'static Descriptor],
+    options: &Options,
+) -> Result<()> {
+    if may_be_shared(families, tables) {
+        // A record may need another program's merge operator. A reader fails on that too.
+        return plan_as_reader(path, families.to_vec(), tables, options).map(drop);
+    }
+    let manifest = wal::manifest(path);
+    let verified = wal::verify(path, families, &options.tuning);
+    // Otherwise another writer is at work, and its lock is the error to report.
+    if wal::manifest(path) == manifest { verified } else { Ok(()) }
+}
+
+fn plan_as_reader(
+    path: &Path,
+    families: Vec<String>,
+    tables: &[&'static Descriptor],
+    options: &Options,
+) -> Result<Plan> {
+    migrate::plan(Secondary::new(path, families, &options.tuning)?.lease()?.families(), tables, options)
 }
 
 /// RocksDB syncs what is in a new folder, but not the folder's own name.
@@ -86,12 +114,15 @@ impl Engine for Rocks {
             drop(lease);
             return Ok(Self { tables, instance: Instance::Secondary(Box::new(secondary)) });
         }
-        if names.as_ref().is_some_and(|names| may_be_shared(names, tables)) {
-            // Opening for writing moves files about, and drops the rest of the write-ahead log at a record that
-            // needs another program's merge operator. A reader fails on that record instead.
-            Self::plan(path, tables, options)?;
+        filters::refuse(tables, &options.tuning)?;
+        if let Some(names) = names.as_ref().filter(|_| !options.tuning.salvages()) {
+            check_before_writing(path, names, tables, options)?;
         }
         let is_new = names.is_none();
+        if is_new {
+            // RocksDB's `destroy` leaves this file, which would speak of the old database.
+            let _ = std::fs::remove_file(path.join(crate::SYNCED_FILE));
+        }
         let names = names.unwrap_or_else(|| vec![rocksdb::DEFAULT_COLUMN_FAMILY_NAME.into()]);
         let families = Families::open(path, names, &options.tuning, Access::Write)?;
         let plan = migrate::plan(&families, tables, options)?;
@@ -105,12 +136,11 @@ impl Engine for Rocks {
     }
 
     fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Plan> {
+        if !options.read_only {
+            filters::refuse(tables, &options.tuning)?;
+        }
         match Families::list(path)? {
-            Some(names) => migrate::plan(
-                Secondary::new(path, names, &options.tuning)?.lease()?.families(),
-                tables,
-                options,
-            ),
+            Some(names) => plan_as_reader(path, names, tables, options),
             None => Plan::new(tables, Vec::new(), options, |_| Ok(false)),
         }
     }
@@ -166,9 +196,12 @@ impl Engine for Rocks {
         if path.exists() {
             return Err(Error::open(path, "it already exists; give the checkpoint a new path"));
         }
+        // A checkpoint starts with a flush, so it needs no log for these writes.
+        let synced = Synced { sequence: db.latest_sequence_number(), first_log: None };
         Checkpoint::new(db)
             .and_then(|checkpoint| checkpoint.create_checkpoint(path))
             .map_err(|error| Error::open(path, error))?;
+        SyncedFile::create(path, synced)?;
         sync_parent(path)
     }
 

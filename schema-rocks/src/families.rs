@@ -74,9 +74,10 @@ impl Families {
             }
             Err(_) => return Ok(None),
         };
-        // These are what a first open leaves if it is killed early; `lost+found` is a fresh volume's.
+        // These are what a first open leaves if it is killed early, or what RocksDB's `destroy` does not know;
+        // `lost+found` is a fresh volume's.
         let harmless = |name: &str| {
-            ["LOCK", "LOG", "IDENTITY", "MANIFEST-000001", "lost+found"].contains(&name)
+            ["LOCK", "LOG", "IDENTITY", "MANIFEST-000001", crate::SYNCED_FILE, "lost+found"].contains(&name)
                 || name.starts_with("LOG.old.")
                 || Path::new(name).extension().is_some_and(|extension| extension == "dbtmp")
         };
@@ -163,6 +164,10 @@ impl Families {
     #[inline]
     pub(crate) fn handle(&self, family: Family) -> &ColumnFamily {
         self.resolved.borrow_dependent()[family.0]
+    }
+
+    pub(crate) fn handles(&self) -> &[&ColumnFamily] {
+        self.resolved.borrow_dependent()
     }
 
     /// What `read` makes of the value of a key.

@@ -23,6 +23,7 @@
 mod changes;
 mod engine;
 mod families;
+mod filters;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod inspect;
@@ -39,6 +40,7 @@ mod staged;
 mod stored;
 mod transaction;
 mod tuning;
+mod wal;
 
 pub use changes::RocksLog;
 pub use engine::Rocks;
@@ -54,6 +56,10 @@ pub type Options = schema_core::Options<Tuning>;
 
 /// The column family of the change log.
 const LOG_FAMILY: &str = "_log";
+/// The column family of the bookkeeping.
+const META_FAMILY: &str = "_schema";
+/// The file that says how far the write-ahead log is on disk.
+const SYNCED_FILE: &str = "SYNCED";
 
 #[allow(clippy::needless_pass_by_value, reason = "made for `map_err`")]
 fn engine_error(error: rocksdb::Error) -> schema_core::Error {

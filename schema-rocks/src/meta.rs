@@ -6,10 +6,9 @@ use schema_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine_error;
 use crate::families::Families;
+use crate::{META_FAMILY, engine_error};
 
-pub(crate) const FAMILY: &str = "_schema";
 /// A column family of ours that is no longer needed.
 const GARBAGE: &str = "garbage/";
 /// A descriptor that the log refers to by hash.
@@ -20,7 +19,7 @@ pub(crate) const LOG_FORMAT_KEY: &str = "log-format";
 impl Families {
     /// The records whose keys start with `prefix`, each with the rest of its key.
     pub(crate) fn records<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<(String, T)>> {
-        let Ok(family) = self.find(FAMILY) else { return Ok(Vec::new()) };
+        let Ok(family) = self.find(META_FAMILY) else { return Ok(Vec::new()) };
         let (mut found, mut records) = (Vec::new(), self.db().raw_iterator_cf(self.handle(family)));
         records.seek(prefix);
         while let Some((key, text)) = records.item().filter(|(key, _)| key.starts_with(prefix.as_bytes())) {
@@ -38,7 +37,7 @@ impl Families {
         key: &str,
         record: Option<&impl Serialize>,
     ) -> Result<()> {
-        let family = self.handle(self.find(FAMILY)?);
+        let family = self.handle(self.find(META_FAMILY)?);
         match record {
             Some(record) => batch.put_cf(family, key, to_json(record)),
             None => batch.delete_cf(family, key),
@@ -64,10 +63,13 @@ impl Families {
             |key| Ok::<_, Error>(self.records::<serde_json::Value>(key)?.pop().map(|(_, version)| version));
         match stored(FORMAT_KEY)? {
             Some(version) => check_format("the store", version, FORMAT_VERSION)?,
-            None if self.find(FAMILY).map_or(Ok(None), |family| self.key_past_last(family))?.is_none() => {}
+            None if self
+                .find(META_FAMILY)
+                .map_or(Ok(None), |family| self.key_past_last(family))?
+                .is_none() => {}
             None => {
                 return Err(Error::Foreign {
-                    table: FAMILY.into(),
+                    table: META_FAMILY.into(),
                     reason: "the store needs that name".into(),
                 });
             }

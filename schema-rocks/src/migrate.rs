@@ -59,7 +59,7 @@ pub(crate) fn plan(families: &Families, tables: &[&'static Descriptor], options:
 
 /// Returns the database as the plan leaves it, and where its tables are: the catalog's, then the retired.
 pub(crate) fn run(families: Families, plan: &Plan, options: &Options) -> Result<(Families, Vec<Placement>)> {
-    let families = families.create([meta::FAMILY], &options.tuning)?;
+    let families = families.create([crate::META_FAMILY], &options.tuning)?;
     // Saved work holds only while nothing was written since, so any open that does not finish it ends it.
     // A family that is not yet adopted may have been written by its own program, so adoption starts over.
     let is_wanted = |pending: &Pending| {
@@ -124,7 +124,7 @@ fn leave_no_trace(families: Families, options: &Options) -> Result<()> {
     if has_records || !families.records::<Placement>(Placement::KEY)?.is_empty() {
         return Ok(());
     }
-    families.erase(&[crate::LOG_FAMILY.into(), meta::FAMILY.into()], &options.tuning).map(drop)
+    families.erase(&[crate::LOG_FAMILY.into(), crate::META_FAMILY.into()], &options.tuning).map(drop)
 }
 
 fn save(families: &Families, batch: &mut WriteBatch, pending: &Pending) -> Result<()> {

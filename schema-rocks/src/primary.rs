@@ -1,17 +1,19 @@
 //! The instance that writes, and the path of a write to the disk.
 
+use std::io;
 use std::sync::Arc;
 
-use rocksdb::{ReadOptions, WriteBatch, WriteOptions};
-use schema_core::backend::{GroupSync, Placement, Writer, WriterGuard};
-use schema_core::{Durability, Result};
+use rocksdb::{FlushOptions, ReadOptions, WriteBatch, WriteOptions};
+use schema_core::backend::{GroupSync, Placement, Retention, Writer, WriterGuard};
+use schema_core::{Durability, Error, Result};
 
 use crate::families::{Families, Set};
 use crate::log::LogState;
 use crate::moment::{Hold, Moment};
 use crate::recent::Recent;
 use crate::stored::Stored;
-use crate::{Options, engine_error};
+use crate::wal::{self, Synced, SyncedFile};
+use crate::{Options, engine_error, meta};
 
 /// The first bytes of a key, as a number that sorts as they do and is quicker to compare.
 fn head(key: &[u8]) -> u64 {
@@ -26,7 +28,10 @@ pub(crate) struct Primary {
     pub recent: Recent,
     writer: Writer<()>,
     sync: GroupSync,
+    synced: SyncedFile,
+    first_log: Option<u64>,
     durability: Durability,
+    retention: Retention,
     // The crate would otherwise build these anew for every call.
     pub read_options: ReadOptions,
     write_options: WriteOptions,
@@ -35,7 +40,16 @@ pub(crate) struct Primary {
 impl Primary {
     pub(crate) fn new(families: Families, tables: Arc<[Stored]>, options: &Options) -> Result<Self> {
         let is_untuned = |name: &String| options.tuning.adjustments(name).next().is_none();
+        let db = families.db();
+        let first_log = wal::first_log(db)?;
+        db.flush_wal(true).map_err(engine_error)?;
         Ok(Self {
+            synced: SyncedFile::create(
+                db.path(),
+                Synced { sequence: db.latest_sequence_number(), first_log },
+            )?,
+            first_log,
+            retention: options.retention,
             recent: Recent::new(options.tuning.row_cache(), families.names().iter().map(is_untuned)),
             log: LogState::load(&families)?,
             families,
@@ -101,7 +115,7 @@ impl Primary {
                 .map(|()| self.sync.committed())
         };
         let ticket = match &self.log {
-            Some(log) if !records.is_empty() => log.append(&self.families, batch, records, write),
+            Some(log) if !records.is_empty() => self.append(log, batch, records, write),
             _ => write(batch),
         };
         self.recent.has_written(&guard);
@@ -110,7 +124,47 @@ impl Primary {
         if self.durability == Durability::Synced { self.wait_for_disk(ticket) } else { Ok(()) }
     }
 
+    /// Adds `records` to the change log. While that has no cursor, its oldest go in the same batch.
+    fn append(
+        &self,
+        log: &LogState,
+        mut batch: WriteBatch,
+        records: &[Vec<u8>],
+        write: impl FnOnce(WriteBatch) -> Result<u64>,
+    ) -> Result<u64> {
+        if let Some(keep_from) = log.due_cut(self.retention)
+            && self.families.records::<serde::de::IgnoredAny>(meta::CURSOR)?.is_empty()
+        {
+            log.delete_before(keep_from, &self.families, &mut batch);
+            let ticket = log.append(&self.families, batch, records, write)?;
+            log.has_deleted_before(keep_from);
+            return Ok(ticket);
+        }
+        log.append(&self.families, batch, records, write)
+    }
+
     pub(crate) fn wait_for_disk(&self, ticket: u64) -> Result<()> {
-        self.sync.wait(ticket, || self.families.db().flush_wal(true))
+        self.sync.wait(ticket, || {
+            let db = self.families.db();
+            let synced = Synced { sequence: db.latest_sequence_number(), first_log: self.first_log };
+            db.flush_wal(true).map_err(io::Error::other)?;
+            self.synced.write(synced)
+        })
+    }
+
+    /// Moves every write from the write-ahead log to table files, so that a closed store needs no log.
+    fn close(&self) -> Result<()> {
+        self.flush()?;
+        let db = self.families.db();
+        db.flush_cfs_opt(self.families.handles(), &FlushOptions::default()).map_err(engine_error)?;
+        let closed = Synced { sequence: db.latest_sequence_number(), first_log: None };
+        self.synced.write_durably(closed).map_err(|error| Error::open(db.path(), error))
+    }
+}
+
+impl Drop for Primary {
+    fn drop(&mut self) {
+        // After a failure the log still has the writes, and the next open takes this for a crash.
+        let _ = self.close();
     }
 }

@@ -1,7 +1,7 @@
 //! Reading beside another process that writes.
 //!
 //! A secondary instance sees new writes only when it catches up, and has no snapshots. So each read takes
-//! an instance for itself and catches it up, and the pool grows to the number of open reads.
+//! an instance for itself and catches it up, and a few idle ones are kept.
 //!
 //! Catching up over a flush or a compaction reports success even when the writer has deleted a file that was
 //! needed, or when old memtable entries now hide newer rows. Both are recorded in the manifest first, so an
@@ -12,14 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use schema_core::backend::Placement;
+use schema_core::backend::{Idle, Placement};
 use schema_core::{Error, Result};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use crate::families::{Access, Families};
+use crate::families::{Access, Db, Families};
 use crate::stored::Stored;
+use crate::wal::{self, Manifest, Synced};
 use crate::{Tuning, engine_error};
 
 /// How long a read tries to open an instance between two changes to the manifest.
@@ -29,7 +29,7 @@ pub(crate) struct Secondary {
     path: PathBuf,
     names: Vec<String>,
     tuning: Tuning,
-    idle: Mutex<Vec<Instance>>,
+    idle: Idle<Instance>,
 }
 
 struct Instance {
@@ -37,9 +37,6 @@ struct Instance {
     manifest: Manifest,
     _scratch: TempDir,
 }
-
-/// The name and length of the manifest, which is only ever appended to or replaced.
-type Manifest = Option<(String, u64)>;
 
 /// An instance that stays as it is until the lease ends.
 pub(crate) struct Lease<'a> {
@@ -51,25 +48,20 @@ pub(crate) struct Lease<'a> {
 impl Secondary {
     pub(crate) fn new(path: &Path, names: Vec<String>, tuning: &Tuning) -> Result<Self> {
         let path = std::path::absolute(path).map_err(|error| Error::open(path, error))?;
-        Ok(Self { path, names, tuning: tuning.clone(), idle: Mutex::default() })
+        Ok(Self { path, names, tuning: tuning.clone(), idle: Idle::default() })
     }
 
     /// An instance that has every write so far.
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
-            let (manifest, idle) = (self.manifest(), self.idle.lock().pop());
-            let caught_up = match idle {
+            let manifest = wal::manifest(&self.path);
+            let caught_up = match self.idle.take() {
                 Some(stale) if stale.manifest != manifest => continue,
-                Some(instance) => instance
-                    .families
-                    .db()
-                    .try_catch_up_with_primary()
-                    .map_err(engine_error)
-                    .map(|()| instance),
+                Some(instance) => self.catch_up(instance.families.db()).map(|()| instance),
                 None => self.open(manifest.clone()),
             };
-            if self.manifest() == manifest {
+            if wal::manifest(&self.path) == manifest {
                 return caught_up.map(|instance| Lease { pool: self, instance: Some(instance) });
             }
         }
@@ -84,7 +76,7 @@ impl Secondary {
         self.lease().and_then(|lease| check_versions(lease.families(), tables).map(|()| lease)).map_err(
             |error| {
                 // A migration that dropped a family leaves nothing to lease, so look at the records alone.
-                let records = vec![rocksdb::DEFAULT_COLUMN_FAMILY_NAME.into(), crate::meta::FAMILY.into()];
+                let records = vec![rocksdb::DEFAULT_COLUMN_FAMILY_NAME.into(), crate::META_FAMILY.into()];
                 let check = || {
                     check_versions(Self::new(&self.path, records, &self.tuning)?.lease()?.families(), tables)
                 };
@@ -97,16 +89,19 @@ impl Secondary {
     }
 
     fn open(&self, manifest: Manifest) -> Result<Instance> {
+        if !self.tuning.salvages() {
+            wal::verify(&self.path, &self.names, &self.tuning)?;
+        }
         let scratch = tempfile::tempdir().map_err(|error| Error::open(&self.path, error))?;
         let families =
             Families::open(&self.path, self.names.clone(), &self.tuning, Access::Follow(scratch.path()))?;
         Ok(Instance { families, manifest, _scratch: scratch })
     }
 
-    fn manifest(&self) -> Manifest {
-        let name = std::fs::read_to_string(self.path.join("CURRENT")).ok()?;
-        let length = self.path.join(name.trim_end()).metadata().ok()?.len();
-        Some((name, length))
+    fn catch_up(&self, db: &Db) -> Result<()> {
+        let synced = Synced::read(&self.path).filter(|_| !self.tuning.salvages());
+        db.try_catch_up_with_primary().map_err(engine_error)?;
+        synced.map_or(Ok(()), |synced| synced.check_reached(&self.path, db.latest_sequence_number()))
     }
 }
 
@@ -138,7 +133,9 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.pool.idle.lock().extend(self.instance.take());
+        if let Some(instance) = self.instance.take() {
+            self.pool.idle.put(instance);
+        }
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Tuning {
     cache_bytes: usize,
     caches: Arc<OnceLock<(Cache, Arc<RowCache>)>>,
     compression: DBCompressionType,
+    salvages: bool,
     has_many_families: bool,
     /// The indexes that are not unique, in which no key is ever looked up.
     only_scanned: Vec<&'static str>,
@@ -31,6 +32,7 @@ impl Default for Tuning {
             cache_bytes: 512 << 20,
             caches: Arc::default(),
             compression: DBCompressionType::Lz4,
+            salvages: false,
             has_many_families: false,
             only_scanned: Vec::new(),
             database: None,
@@ -59,12 +61,27 @@ impl Tuning {
     }
 
     /// Adjusts the options of the column families of table `T` and its indexes. Leave the comparator alone:
-    /// scans rely on byte order. The table then stays out of the row cache, since a compaction filter or a time
-    /// to live would change rows unseen.
+    /// scans rely on byte order. A compaction filter or FIFO compaction drops rows unseen, so `open` refuses
+    /// them for a table with an index or `cdc`, and any table with options of its own stays out of the row cache.
     #[must_use]
     pub fn table<T: Schema>(mut self, adjust: impl Fn(&mut Options) + Send + Sync + 'static) -> Self {
         self.tables.push((T::DESCRIPTOR, Arc::new(adjust)));
         self
+    }
+
+    /// Opens a store whose write-ahead log is damaged or missing, and so **loses the writes from the damage on**.
+    /// Copy the folder first, and use this for one open only.
+    #[must_use]
+    pub fn salvage(self) -> Self {
+        Self { salvages: true, ..self }
+    }
+
+    pub(crate) fn salvages(&self) -> bool {
+        self.salvages
+    }
+
+    pub(crate) fn adjusted_tables(&self) -> impl Iterator<Item = &'static Descriptor> {
+        self.tables.iter().map(|(table, _)| *table)
     }
 
     /// The options for a catalog, in a database that has `stored` column families.

@@ -271,3 +271,22 @@ fn works_beside_a_live_writer() {
         assert_eq!(got.1, "{\"id\":4,\"email\":\"d\",\"level\":0}\n", "{got:?}");
     }
 }
+
+#[test]
+fn a_log_that_is_cut_short_or_missing_fails_every_command() {
+    let folder = store();
+    let db = RocksStore::<App>::open(&folder).unwrap();
+    db.put(&UserRef { id: 4, email: "d", level: 1 }).unwrap();
+    let mut files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let log = files.find(|file| file.extension().is_some_and(|extension| extension == "log")).unwrap();
+    let name = log.file_name().unwrap().to_str().unwrap();
+    let all_fail = || {
+        for line in ["tables", "get users 4", "dump users", "check"] {
+            fails(&folder, line, 2, name);
+        }
+    };
+    std::fs::write(&log, []).unwrap();
+    all_fail();
+    std::fs::remove_file(&log).unwrap();
+    all_fail();
+}

@@ -9,7 +9,7 @@ use schema_core::{Error, Result, Shape, Table, TableStats};
 use serde_json::Value;
 
 use crate::stored::Stored;
-use crate::{Options, Rocks, Tuning, meta};
+use crate::{Options, Rocks, Tuning};
 
 /// A store, opened read-only with no catalog.
 pub struct Inspector(Rocks);
@@ -26,7 +26,7 @@ impl Inspector {
     pub fn open(path: &Path) -> Result<Self> {
         let options = Options::default().read_only().tuning(Tuning::default().cache_bytes(32 << 20));
         let engine = Rocks::open(path, &[], &options)?;
-        if engine.snapshot()?.families.find(meta::FAMILY).is_err() {
+        if engine.snapshot()?.families.find(crate::META_FAMILY).is_err() {
             return Err(Error::open(path, "it has no stored descriptors; adopt it with a `raw` table first"));
         }
         Ok(Self(engine))

@@ -20,11 +20,14 @@ mod allocations;
 mod bad_input;
 mod bank;
 mod batches;
+mod bounds;
 mod cases;
 mod changes;
 mod concurrency;
 mod conformance;
 mod crashes;
+mod damaged_logs;
+mod filters;
 #[cfg(feature = "observe")]
 mod observe;
 mod operations;

@@ -76,7 +76,6 @@ fn repeated_pruning_leaves_few_tombstones_in_memory() -> Outcome {
         db.delete_range::<Tick>(..at)?;
     }
     assert_eq!(all(db.scan::<Tick>().keys())?, [1999]);
-    drop(db);
     assert!(table_files(&scratch)? > 0, "the memtable was never flushed");
     Ok(())
 }
