@@ -135,6 +135,24 @@ impl Shape {
         }
     }
 
+    /// Forgets the layout of each `postcard` type within.
+    pub(crate) fn forget_traces(&mut self) {
+        match self {
+            Self::TracedPostcard(_) => *self = Self::Postcard,
+            Self::Option(inner) | Self::List(inner) | Self::Set(inner) => inner.forget_traces(),
+            Self::Map(key, value) => {
+                key.forget_traces();
+                value.forget_traces();
+            }
+            Self::Tuple(items) => items.iter_mut().for_each(Self::forget_traces),
+            Self::Struct(members) => members.iter_mut().for_each(|member| member.shape.forget_traces()),
+            Self::Enum(variants) => {
+                variants.iter_mut().flat_map(|variant| &mut variant.shape).for_each(Self::forget_traces);
+            }
+            _ => {}
+        }
+    }
+
     /// The layout of a date's or a time's text, with `0` for each digit.
     #[inline]
     pub(crate) fn time_layout(&self) -> Option<&'static str> {

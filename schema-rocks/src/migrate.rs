@@ -264,7 +264,8 @@ fn switch(families: &Families, work: &[(&Step, Pending)]) -> Result<()> {
             let key = format!("{}{:016x}", meta::LOGGED, u64::from_be_bytes(id));
             families.set_record(&mut batch, &key, Some(&(id, &target.table)))?;
         }
-        if target.table.cdc || step.stored.as_ref().is_some_and(|stored| stored.table.cdc) {
+        let is_logged = target.table.cdc || step.stored.as_ref().is_some_and(|stored| stored.table.cdc);
+        if is_logged && step.needs_snapshot() {
             records.push(Record::resnapshot(&target.table.name));
         }
     }

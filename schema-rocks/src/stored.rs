@@ -30,7 +30,8 @@ impl Stored {
     pub(crate) fn new(placement: Placement, families: &Families) -> Result<Self> {
         let table = &placement.table;
         let tail = |old: &Table| {
-            let (kept, added) = table.columns.split_at_checked(old.columns.len())?;
+            let (old, new) = (old.untraced(), table.untraced());
+            let (kept, added) = new.columns.split_at_checked(old.columns.len())?;
             let same = kept
                 .iter()
                 .zip(&old.columns)

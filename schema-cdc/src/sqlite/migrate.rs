@@ -146,7 +146,8 @@ fn is_current(connection: &Connection, plan: &Plan) -> Result<bool> {
 /// Changes nothing if the plan or a copy has gone stale.
 fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Options) -> Result<()> {
     let changed: Vec<_> = plan.steps.iter().filter(|step| step.action != Action::Keep).collect();
-    let names: Vec<_> = changed.iter().map(|step| step.table().name.clone()).collect();
+    let names: Vec<_> =
+        changed.iter().filter(|step| step.needs_snapshot()).map(|step| step.table().name.clone()).collect();
     connection.script("PRAGMA synchronous = FULL")?;
     install::change_schema(connection, &names, || {
         if !is_current(connection, plan)? {

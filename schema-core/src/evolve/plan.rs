@@ -132,6 +132,12 @@ impl Step {
         }
     }
 
+    /// Whether readers of the change log must read the table whole again.
+    #[doc(hidden)]
+    pub fn needs_snapshot(&self) -> bool {
+        self.stored.as_ref().is_none_or(|stored| stored.table.untraced() != self.table().untraced())
+    }
+
     /// Whether the struct, or one that it is converted from, could read the rows of `stored`.
     fn could_read(&self, stored: &Table) -> bool {
         self.lineage.since(0).iter().any(|(_, table)| !Diff::between(stored, table).breaking)

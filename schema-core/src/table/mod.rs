@@ -102,6 +102,14 @@ impl Table {
         key.iter().chain(names.iter().filter_map(|name| Some(&self.columns[self.position(name)?])))
     }
 
+    /// The table less the layouts of its `postcard` types, on which no stored byte or cell depends.
+    #[must_use]
+    pub fn untraced(&self) -> Self {
+        let mut table = self.clone();
+        table.columns.iter_mut().for_each(|column| column.shape.forget_traces());
+        table
+    }
+
     /// The error for a row of this table that does not decode.
     pub fn corrupt(&self, key: String, reason: impl std::fmt::Display) -> Error {
         Error::Corrupt { table: self.name.clone(), key, reason: reason.to_string() }
