@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row, Statement};
 use schema_core::backend::{FORMAT_KEY, FORMAT_VERSION, Placement, check_format, from_json};
@@ -29,31 +30,55 @@ pub(crate) enum Mode {
 
 /// Opens a file and checks that it is a database. Only [`Mode::Create`] makes a missing one.
 pub(crate) fn connect(path: &Path, mode: Mode, busy_timeout: Duration) -> Result<Connection> {
+    let connection = open(path, mode, None)?;
+    let checked = connection
+        .busy_timeout(busy_timeout)
+        .and_then(|()| connection.prepare("SELECT 1 FROM sqlite_master").map(drop));
+    checked.map_err(|error| as_open_error(path, convert(error)))?;
+    Ok(connection)
+}
+
+/// Opens a file and reads nothing yet. The connection waits for no lock. `parameters` are those of a `file:` URI.
+pub(crate) fn open(path: &Path, mode: Mode, parameters: Option<&str>) -> Result<Connection> {
+    check_file(path, mode)?;
     // An absolute path is never taken for a URI or for `:memory:`.
-    let absolute = std::path::absolute(path).map_err(|error| Error::open(path, error))?;
-    if absolute.is_dir() {
-        return Err(Error::open(path, "it is a folder, and a SQLite database is a file"));
-    } else if mode != Mode::Create && !absolute.exists() {
-        return Err(Error::open(path, "there is no database there to read"));
-    }
-    check_folder(path)?;
-    let flags = match mode {
+    let mut name = std::path::absolute(path).map_err(|error| Error::open(path, error))?;
+    let mut flags = match mode {
         Mode::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
         Mode::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
         Mode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
     };
+    if let Some(parameters) = parameters {
+        let escaped = percent_encode(name.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        name = format!("file:{escaped}?{parameters}").into();
+        flags |= OpenFlags::SQLITE_OPEN_URI;
+    }
     let open = || {
-        let connection = Connection::open_with_flags(&absolute, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        connection.busy_timeout(busy_timeout)?;
+        let connection = Connection::open_with_flags(&name, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(1024);
-        connection.prepare("SELECT 1 FROM sqlite_master")?;
         Ok(connection)
     };
-    open().map_err(|error| match convert(error) {
+    open().map_err(|error| as_open_error(path, convert(error)))
+}
+
+/// Names the file in an error that its first use gave.
+pub(crate) fn as_open_error(path: &Path, error: Error) -> Error {
+    match error {
         Error::Busy(reason) => Error::Busy(format!("{}: {reason}", path.display())),
-        Error::Engine(reason) => Error::open(path, reason),
+        Error::Engine(reason) | Error::Open { reason, .. } => Error::open(path, reason),
         other => other,
-    })
+    }
+}
+
+/// Fails unless there is a file at `path`, or one is to be created and can be.
+pub(crate) fn check_file(path: &Path, mode: Mode) -> Result<()> {
+    if path.is_dir() {
+        return Err(Error::open(path, "it is a folder, and a SQLite database is a file"));
+    } else if mode != Mode::Create && !path.exists() {
+        return Err(Error::open(path, "there is no database there to read"));
+    }
+    check_folder(path)
 }
 
 /// Fails unless there is a folder for a file at `path` to be in.

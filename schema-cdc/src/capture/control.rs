@@ -8,39 +8,43 @@ use schema_core::changes::no_log;
 use schema_core::{Error, Result};
 
 use super::filter::{Filter, Selection};
+use super::handle::Handle;
 use super::name::Name;
+use super::opened::Role;
 use super::select::{self, Report};
 use super::{install, introspect};
-use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
+use crate::sql;
 
 /// Starts capturing a file's changes, in one transaction. If it already captures just that, nothing is written.
 /// The journal mode is left alone.
 pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
-    let connection = connect_to_write(path.as_ref())?;
-    let is_current = connection.reading(|| {
-        let is_stored = wanted_filter(&connection, selection)?.is_saved(&connection)?;
-        Ok::<_, Error>(is_stored && !install::has_drifted(&connection)?)
+    let file = Handle::open(path.as_ref(), Role::Writer)?;
+    let is_current = file.reading(|connection, _| {
+        let is_stored = wanted_filter(connection, selection)?.is_saved(connection)?;
+        Ok(is_stored && !install::has_drifted(connection)?)
     })?;
     if !is_current {
-        install::change_schema(&connection, &[], || {
+        file.writing(|connection| {
             refuse_if_migrating(path.as_ref())?;
             // Worked out again under the lock, or another call's exclusions could be lost.
-            wanted_filter(&connection, selection)?.save(&connection)
+            install::renew_after(connection, &[], || wanted_filter(connection, selection)?.save(connection))
         })?;
     }
-    report(&connection)
+    report(&file)
 }
 
 /// Ships tables and columns, each `TABLE` or `TABLE.COLUMN`, that were withheld as possible copies of excluded ones.
 pub fn release(path: impl AsRef<Path>, names: &[String]) -> Result<Report> {
-    let connection = connect_to_write(path.as_ref())?;
-    install::change_schema(&connection, &[], || {
+    let file = Handle::open(path.as_ref(), Role::Writer)?;
+    file.writing(|connection| {
         refuse_if_migrating(path.as_ref())?;
-        let mut filter = Filter::load(&connection)?.ok_or_else(no_log)?;
-        filter.excluded.release(&Name::all(&connection)?, names)?;
-        filter.save(&connection)
+        install::renew_after(connection, &[], || {
+            let mut filter = Filter::load(connection)?.ok_or_else(no_log)?;
+            filter.excluded.release(&Name::all(connection)?, names)?;
+            filter.save(connection)
+        })
     })?;
-    report(&connection)
+    report(&file)
 }
 
 fn wanted_filter(connection: &Connection, selection: &Selection) -> Result<Filter> {
@@ -58,15 +62,18 @@ fn wanted_filter(connection: &Connection, selection: &Selection) -> Result<Filte
     Ok(filter)
 }
 
-fn report(connection: &Connection) -> Result<Report> {
-    connection.reading(|| Ok(select::sources(connection, &Filter::load(connection)?.ok_or_else(no_log)?)?.1))
+fn report(file: &Handle) -> Result<Report> {
+    file.reading(|connection, _| {
+        Ok(select::sources(connection, &Filter::load(connection)?.ok_or_else(no_log)?)?.1)
+    })
 }
 
 /// Removes everything that capture added to a file, changes not yet delivered included.
 pub fn disable(path: impl AsRef<Path>) -> Result<()> {
-    let connection = connect_to_write(path.as_ref())?;
-    connection
-        .writing(|| refuse_if_migrating(path.as_ref()).and_then(|()| install::uninstall(&connection)))?;
+    Handle::open(path.as_ref(), Role::Writer)?.writing(|connection| {
+        refuse_if_migrating(path.as_ref())?;
+        install::uninstall(connection)
+    })?;
     // Most files were never migrated, and an empty lock file does no harm.
     let _ = lock_path(path.as_ref()).and_then(std::fs::remove_file);
     Ok(())
@@ -74,51 +81,45 @@ pub fn disable(path: impl AsRef<Path>) -> Result<()> {
 
 /// What a file captures, or would capture with no filter if capture is off; and whether it is on. Only reads.
 pub fn inspect(path: impl AsRef<Path>) -> Result<(Report, bool)> {
-    let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
-    introspect::stand_in_for_collations(&connection)?;
-    connection.reading(|| {
-        let stored = Filter::load(&connection)?;
-        let filter = stored.clone().map_or_else(|| wanted_filter(&connection, &Selection::default()), Ok)?;
-        Ok((select::sources(&connection, &filter)?.1, stored.is_some()))
+    read_schema(path.as_ref(), |connection| {
+        let stored = Filter::load(connection)?;
+        let filter = stored.clone().map_or_else(|| wanted_filter(connection, &Selection::default()), Ok)?;
+        Ok((select::sources(connection, &filter)?.1, stored.is_some()))
     })
 }
 
-pub(super) fn connect_to_write(path: &Path) -> Result<Connection> {
-    let connection = sql::connect(path, Mode::Write, BUSY_TIMEOUT)?;
-    if connection.is_readonly(rusqlite::MAIN_DB).unwrap_or_default() {
-        return Err(Error::open(
-            path,
-            "it is read-only for this user; give the user write access to it and its folder",
-        ));
-    }
-    introspect::stand_in_for_collations(&connection)?;
-    Ok(connection)
+/// Runs `work` in one read transaction, and leaves nothing behind in the application's folder.
+pub(crate) fn read_schema<T>(path: &Path, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+    Handle::open(path, Role::Reader)?.reading(|connection, _| work(connection))
 }
 
 /// Keeps the triggers out of a file while another program changes its schema. They would fail `DROP COLUMN`.
 ///
 /// If this is dropped unfinished, or its process is killed, the next reader of the log puts them back.
 pub struct Migration {
-    connection: Connection,
+    file: Handle,
     lock: File,
 }
 
 impl Migration {
     /// Drops the triggers, and keeps readers of the log from healing the file.
     pub fn begin(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, connection) = (path.as_ref(), connect_to_write(path.as_ref())?);
-        Filter::load(&connection)?.ok_or_else(no_log)?;
+        let path = path.as_ref();
+        let file = Handle::open(path, Role::Writer)?;
+        file.reading(|connection, _| Filter::load(connection))?.ok_or_else(no_log)?;
         refuse_if_migrating(path)?;
         let lock = lock_path(path).and_then(File::create).and_then(|lock| lock.lock().map(|()| lock));
         let lock = lock.map_err(|error| Error::open(path, error))?;
-        connection.writing(|| install::drop_triggers(&connection))?;
-        Ok(Self { connection, lock })
+        file.writing(install::drop_triggers)?;
+        // The migration may want the file to itself.
+        file.forget();
+        Ok(Self { file, lock })
     }
 
     /// Makes triggers for the new schema. Readers snapshot every table, since writes went unseen.
     pub fn finish(self) -> Result<Report> {
-        install::change_schema(&self.connection, &[], || Ok(()))?;
-        report(&self.connection)
+        self.file.writing(|connection| install::renew_after(connection, &[], || Ok(())))?;
+        report(&self.file)
     }
 }
 

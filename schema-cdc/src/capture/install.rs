@@ -1,12 +1,13 @@
 //! Putting the outbox and the triggers in a file, and keeping them in step with its schema.
 
 use rusqlite::Connection;
-use schema_core::backend::to_json;
-use schema_core::{Error, Result};
+use schema_core::Result;
 
 use super::filter::{self, Filter};
+use super::outbox::{self, Images};
+use super::renewal::Renewal;
+use super::select;
 use super::source::Source;
-use super::{introspect, outbox, select, triggers};
 use crate::sql::Queries;
 
 /// The tables that are useless without each other.
@@ -31,7 +32,16 @@ fn is_whole(connection: &Connection) -> Result<bool> {
             return Ok(false);
         }
     }
-    Ok(connection.first::<bool>("SELECT 1 FROM _cdc_log LIMIT 1", [])?.is_some())
+    has_its_rows(connection)
+}
+
+/// Whether none of our tables was emptied. There are no images only if no table is captured.
+pub(super) fn has_its_rows(connection: &Connection) -> Result<bool> {
+    let select = "SELECT 1 WHERE EXISTS (SELECT 1 FROM _cdc_log) AND EXISTS (SELECT 1 FROM _cdc_state) \
+                  AND (EXISTS (SELECT 1 FROM _cdc_images) OR NOT ( \
+                      EXISTS (SELECT 1 FROM _cdc_log WHERE tag <> 0) \
+                      OR EXISTS (SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name GLOB '_cdc_[0-9]*')))";
+    Ok(connection.first::<bool>(select, [])?.is_some())
 }
 
 /// Whether the triggers must be made anew.
@@ -60,9 +70,8 @@ pub(super) fn current_sources(connection: &Connection, filter: &Filter) -> Resul
 /// Whether someone else changed the schema. Intact triggers prove nothing: one may have been dropped and made
 /// again, and `VACUUM` renumbers rowids.
 fn was_altered(connection: &Connection) -> Result<bool> {
-    Ok(!is_whole(connection)?
-        || connection.first("SELECT schema_version FROM _cdc_state", [])?
-            != Some(schema_version(connection)?))
+    let recorded = "SELECT 1 FROM _cdc_state WHERE schema_version = ?";
+    Ok(!is_whole(connection)? || connection.first::<bool>(recorded, [schema_version(connection)?])?.is_none())
 }
 
 /// The triggers of release 0.1.0 log the columns that are computed from a secret one.
@@ -83,15 +92,87 @@ pub(crate) fn change_schema(
     change: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     connection.writing(|| {
-        let drifted = !is_enabled(connection)? || has_drifted(connection)?;
-        drop_triggers(connection)?;
-        change()?;
-        let Some(filter) = Filter::load(connection)? else { return Ok(()) };
-        #[cfg(feature = "relay")]
-        warn_of_withheld(connection, &filter)?;
-        filter.save(connection)?;
-        install(connection, &filter, |table| drifted || touched.iter().any(|touched| touched == table))
+        renew_after(connection, touched, || {
+            drop_triggers(connection)?;
+            change()
+        })
     })
+}
+
+/// The same in the caller's transaction, for a change that the triggers are not in the way of.
+pub(super) fn renew_after(
+    connection: &Connection,
+    touched: &[String],
+    change: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let has_drifted = !is_enabled(connection)? || has_drifted(connection)?;
+    change()?;
+    let Some(filter) = Filter::load(connection)? else { return Ok(()) };
+    let may_have_missed = |table: &str| has_drifted || touched.iter().any(|touched| touched == table);
+    Installation::plan(connection, filter, may_have_missed)?.apply(connection)
+}
+
+/// The mending of a file that has drifted, worked out before the write lock is taken.
+pub(super) struct Repair {
+    installation: Installation,
+    schema_version: i64,
+    was_altered: bool,
+}
+
+impl Repair {
+    pub(super) fn plan(connection: &Connection, filter: Filter) -> Result<Self> {
+        Ok(Self {
+            installation: Installation::plan(connection, filter, |_| true)?,
+            schema_version: schema_version(connection)?,
+            was_altered: was_altered(connection)?,
+        })
+    }
+
+    /// Writes nothing if the file has changed again, or another reader has mended it.
+    pub(super) fn apply(&self, connection: &Connection) -> Result<()> {
+        let still_holds = schema_version(connection)? == self.schema_version
+            && was_altered(connection)? == self.was_altered
+            && is_whole(connection)? == self.installation.is_whole;
+        if still_holds { self.installation.apply(connection) } else { Ok(()) }
+    }
+}
+
+/// All that must be written for a file to capture what its filter selects.
+struct Installation {
+    /// The filter, unless the file has it already.
+    unsaved: Option<Filter>,
+    is_whole: bool,
+    renewal: Renewal,
+}
+
+impl Installation {
+    fn plan(connection: &Connection, filter: Filter, may_have_missed: impl Fn(&str) -> bool) -> Result<Self> {
+        let is_whole = is_whole(connection)?;
+        let images = if is_whole { outbox::images(connection)? } else { Images::new() };
+        let renewal = Renewal::plan(connection, &filter, &images, may_have_missed)?;
+        // The tracers of exclusions may have been lost with their tables.
+        let is_saved = filter.excluded.is_empty() && filter.is_saved(connection)?;
+        Ok(Self { unsaved: (!is_saved).then_some(filter), is_whole, renewal })
+    }
+
+    fn apply(&self, connection: &Connection) -> Result<()> {
+        if let Some(filter) = &self.unsaved {
+            #[cfg(feature = "relay")]
+            warn_of_withheld(connection, filter)?;
+            filter.save(connection)?;
+        }
+        if !self.is_whole {
+            drop_tables(connection)?;
+            outbox::create(connection)?;
+            connection.script(
+                "CREATE TABLE _cdc_images (id INTEGER PRIMARY KEY, image TEXT NOT NULL, is_current INTEGER NOT NULL);
+                 CREATE TABLE _cdc_state (schema_version INTEGER); INSERT INTO _cdc_state VALUES (NULL)",
+            )?;
+        }
+        connection.script("CREATE TABLE IF NOT EXISTS _cdc_cursors (name TEXT PRIMARY KEY, bookmark TEXT NOT NULL) WITHOUT ROWID")?;
+        self.renewal.apply(connection)?;
+        record_version(connection)
+    }
 }
 
 /// An agent that renews the triggers shows no report, and sinks are about to lose these values if they had them.
@@ -116,46 +197,6 @@ pub(super) fn uninstall(connection: &Connection) -> Result<()> {
 
 fn drop_tables(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| connection.script(&format!("DROP TABLE IF EXISTS {table}")))
-}
-
-fn install(connection: &Connection, filter: &Filter, may_have_missed: impl Fn(&str) -> bool) -> Result<()> {
-    let (sources, _) = select::sources(connection, filter)?;
-    if !is_whole(connection)? {
-        drop_tables(connection)?;
-        outbox::create(connection)?;
-        connection.script(
-            "CREATE TABLE _cdc_images (id INTEGER PRIMARY KEY, image TEXT NOT NULL, is_current INTEGER NOT NULL);
-             CREATE TABLE _cdc_state (schema_version INTEGER); INSERT INTO _cdc_state VALUES (NULL)",
-        )?;
-    }
-    connection.script("CREATE TABLE IF NOT EXISTS _cdc_cursors (name TEXT PRIMARY KEY, bookmark TEXT NOT NULL) WITHOUT ROWID")?;
-    let (images, mut gone) = (outbox::images(connection)?, outbox::captured(connection)?);
-    connection.run("UPDATE _cdc_images SET is_current = 0", [])?;
-    for source in &sources {
-        let (table, known) =
-            (&source.shape.name, images.iter().find(|(_, (image, _))| *image == source.image));
-        connection.run(
-            "REPLACE INTO _cdc_images VALUES (?, ?, 1)",
-            (known.map(|(id, _)| id), to_json(&source.image)),
-        )?;
-        // A write that needs the application's own functions cannot be compiled here, with or without triggers.
-        let could_write = introspect::try_writes(connection, table).is_ok();
-        let created = connection.script(&triggers::create(source, connection.last_insert_rowid()));
-        created
-            .and_then(|()| if could_write { introspect::try_writes(connection, table) } else { Ok(()) })
-            .map_err(|error| {
-            Error::Invalid(format!(
-                "triggers would break writes to `{table}` ({error}); pass over it with `enable --exclude`"
-            ))
-        })?;
-        if may_have_missed(table) || known.is_none_or(|(_, (_, was_current))| !was_current) {
-            outbox::mark(connection, Some(table))?;
-        }
-        gone.retain(|layout| layout.table != *table);
-    }
-    gone.sort_by(|a, b| a.table.cmp(&b.table));
-    gone.iter().try_for_each(|layout| outbox::mark(connection, Some(&layout.table)))?;
-    record_version(connection)
 }
 
 /// A file loaded from a dump has new rowids, and counts its schema's versions from zero, one for each object.

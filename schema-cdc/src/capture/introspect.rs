@@ -133,6 +133,18 @@ pub(crate) fn tables(connection: &Connection) -> Result<Tables> {
 }
 
 pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
+    shape_with(connection, table, |index| {
+        let select = "SELECT sql FROM sqlite_master WHERE type = 'index' AND name = ?";
+        Ok(connection.all(select, [ValueRef::Text(index)], |row| sql_at(row, 0))?.pop().flatten())
+    })
+}
+
+/// The same for a caller that has the statement of each index at hand.
+pub(super) fn shape_with(
+    connection: &Connection,
+    table: &str,
+    index_sql: impl Fn(&[u8]) -> Result<Option<String>>,
+) -> Result<Shape> {
     let (name, without_rowid, is_strict): (String, bool, bool) = connection
         .query_row(
             "SELECT name, wr, strict FROM pragma_table_list(?) WHERE schema = 'main'",
@@ -156,10 +168,9 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
         Ok((column, row.get::<_, bool>(5)?))
     })?;
     let (mut key, mut uniques) = (Vec::new(), Vec::new());
-    let indexes = "SELECT list.name, origin = 'pk', (SELECT sql FROM sqlite_master WHERE type = 'index' AND name = list.name) \
-                   FROM pragma_index_list(?) AS list WHERE `unique` ORDER BY 1";
-    let index = |row: &Row<'_>| Ok((row.get_ref(0)?.as_bytes()?.to_vec(), row.get(1)?, sql_at(row, 2)?));
-    for (name, is_key, sql) in connection.all::<(_, bool, _)>(indexes, [table], index)? {
+    let indexes = "SELECT name, origin = 'pk' FROM pragma_index_list(?) WHERE `unique` ORDER BY 1";
+    let index = |row: &Row<'_>| Ok((row.get_ref(0)?.as_bytes()?.to_vec(), row.get(1)?));
+    for (name, is_key) in connection.all::<(_, bool)>(indexes, [table], index)? {
         let terms = "SELECT cid, coll, `desc` FROM pragma_index_xinfo(?) WHERE `key` ORDER BY seqno";
         let terms = connection.all(terms, [ValueRef::Text(&name)], |row| {
             Ok((usize::try_from(row.get::<_, i64>(0)?).ok(), name_at(row, 1)?, row.get(2)?))
@@ -170,8 +181,8 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
             }));
         } else {
             uniques.push(Unique {
+                sql: index_sql(&name)?,
                 name: String::from_utf8_lossy_owned(name),
-                sql,
                 terms: terms.into_iter().map(|(column, collation, _)| (column, collation)).collect(),
             });
         }

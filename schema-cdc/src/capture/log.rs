@@ -1,25 +1,22 @@
 //! A file's outbox as a change log.
 
-use std::fs::File;
-use std::io::{self, ErrorKind::InvalidInput, ErrorKind::NotFound, ErrorKind::ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use file_id::FileId;
 use rusqlite::Connection;
 use schema_core::backend::{from_json, to_json};
-use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume, no_log};
+use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log};
 use schema_core::{Error, Result};
 
 use super::filter::Filter;
-use super::lookahead::Lookahead;
-use super::outbox::Images;
-use super::redact::Redactions;
+use super::handle::{Handle, Revision};
+use super::install::Repair;
+use super::known::Known;
+use super::opened::Role;
 use super::settle::Reader;
-use super::source::Source;
-use super::{control, install, outbox, snapshot};
-use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
+use super::{control, outbox, snapshot};
+use crate::sql::Queries;
 
 /// The store that has the file open in this process, and through which it is written.
 pub(crate) trait Host: Send + Sync {
@@ -29,16 +26,15 @@ pub(crate) trait Host: Send + Sync {
 
 /// The change log of a SQLite file, whichever programs write to it.
 ///
-/// When it finds that the schema was changed behind its back, it makes the triggers anew and has every
-/// reader take a snapshot.
+/// When it finds that the schema was changed behind its back, it renews the triggers and has every reader take
+/// a snapshot. It closes the file after a second with nothing to read, and opens it again when it is written.
 pub struct Capture {
-    connection: Connection,
+    file: Handle,
     path: PathBuf,
-    file: FileId,
     access: Access,
-    known: Known,
-    /// SQLite's `data_version` at the last read, which moves when another connection commits.
-    data_version: Option<i64>,
+    known: Option<Known>,
+    /// Why the log cannot be read until someone else writes the file.
+    obstacle: Option<(Revision, Error)>,
 }
 
 enum Access {
@@ -47,150 +43,129 @@ enum Access {
     Hosted(Arc<dyn Host>),
 }
 
-/// What holds for one version of the schema.
-#[derive(Default)]
-struct Known {
-    schema_version: Option<i64>,
-    images: Images,
-    sources: Vec<Source>,
-    redactions: Redactions,
-    lookahead: Lookahead,
-    /// The `data_version` whose commits have been synced.
-    synced: Option<i64>,
+/// How one attempt to read ended.
+enum Attempt<T> {
+    Done(T),
+    /// What was known of the file no longer holds.
+    Outdated,
+    Drifted(Box<Repair>),
+    Blocked(Revision, &'static str),
 }
+
+const NOT_CAPTURED: &str = "nothing is captured in it any more: it was replaced, or capture was turned off; \
+                            run `schema-cdc enable` on it";
+const CANNOT_RENEW: &str =
+    "its schema changed, and a reader cannot renew the triggers; run `schema-cdc enable` on it";
 
 impl Capture {
     /// The log of a file in which capture is [enabled](super::enable).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(path.as_ref(), Access::Direct)
+        Self::new(path.as_ref(), Role::Writer, Access::Direct)
     }
 
-    /// The same, never writing to the file. A changed schema is then [`Error::Busy`] until something else
+    /// The same, never changing the database. A changed schema is then [`Error::Busy`] until something else
     /// heals it, and cursors cannot be saved.
     pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(path.as_ref(), Access::ReadOnly)
+        Self::new(path.as_ref(), Role::Reader, Access::ReadOnly)
     }
 
     pub(crate) fn hosted(path: &Path, host: Arc<dyn Host>) -> Result<Self> {
-        Self::new(path, Access::Hosted(host))
+        Self::new(path, Role::Hosted, Access::Hosted(host))
     }
 
-    fn new(path: &Path, access: Access) -> Result<Self> {
-        let (connection, file) = connect(path, &access)?;
-        Filter::stored(&connection)?.ok_or_else(no_log)?;
-        Ok(Self {
-            connection,
-            path: path.to_owned(),
-            file,
-            access,
-            known: Known::default(),
-            data_version: None,
-        })
+    fn new(path: &Path, role: Role, access: Access) -> Result<Self> {
+        let file = Handle::open(path, role)?;
+        file.reading(|connection, _| Filter::stored(connection))?.ok_or_else(no_log)?;
+        Ok(Self { file, path: path.to_owned(), access, known: None, obstacle: None })
+    }
+
+    /// What is known, if the file has not changed since. This never opens the file.
+    fn unchanged(&self) -> Option<&Known> {
+        self.known.as_ref().filter(|known| known.latest.revision == self.file.revision())
     }
 
     /// Runs `work` in a read transaction in which the triggers match the schema.
     fn reading<T>(&mut self, work: impl Fn(&Connection, &mut Known) -> Result<T>) -> Result<T> {
-        self.follow_replacement()?;
-        for _ in 0..3 {
-            let (connection, known) = (&self.connection, &mut self.known);
-            let output = connection.reading(|| {
-                let version = Some(install::schema_version(connection)?);
-                self.data_version = connection.first("PRAGMA data_version", [])?;
-                if known.schema_version != version
-                    || connection.first::<bool>("SELECT 1 FROM _cdc_log LIMIT 1", [])?.is_none()
-                {
-                    let filter = Filter::load(connection)?.ok_or_else(no_log)?;
-                    let Some(sources) = install::current_sources(connection, &filter)? else {
-                        return Ok(None);
-                    };
-                    let (images, lookahead) = (outbox::images(connection)?, Lookahead::default());
-                    let redactions = Redactions::new(&images, &sources, &filter.excluded);
-                    *known = Known {
-                        schema_version: version,
-                        images,
-                        sources,
-                        redactions,
-                        lookahead,
-                        synced: None,
-                    };
+        for _ in 0..6 {
+            if let Some((revision, error)) = &self.obstacle
+                && *revision == self.file.revision()
+            {
+                return Err(error.clone());
+            }
+            self.obstacle = None;
+            if self.known.is_none() {
+                // A migration may have no busy timeout, so it is left alone with the file.
+                control::refuse_if_migrating(&self.path)?;
+            }
+            match self.attempt(&work).map_err(while_replaced)? {
+                Attempt::Done(output) => return Ok(output),
+                Attempt::Outdated => {
+                    self.known = None;
+                    self.file.forget();
                 }
-                work(connection, known).map(Some)
-            })?;
-            match output {
-                Some(output) => return Ok(output),
-                None => self.heal()?,
+                Attempt::Drifted(repair) => self.writing(|connection| {
+                    control::refuse_if_migrating(&self.path)?;
+                    repair.apply(connection)
+                })?,
+                Attempt::Blocked(revision, why) => self.obstacle = Some((revision, Error::Busy(why.into()))),
             }
         }
         Err(Error::Busy("its schema keeps changing".into()))
     }
 
-    /// A backup moved into place is another file, and the old one would be read for ever.
-    fn follow_replacement(&mut self) -> Result<()> {
-        if !matches!(self.access, Access::Hosted(_))
-            && file_id::get_file_id(&self.path).ok() != Some(self.file)
-        {
-            let missing = |error| Error::Busy(format!("it is being replaced ({error})"));
-            (self.connection, self.file) = connect(&self.path, &self.access).map_err(missing)?;
-            self.known = Known::default();
-        }
-        Ok(())
-    }
-
-    fn heal(&self) -> Result<()> {
-        if let Access::ReadOnly = self.access {
-            return Err(Error::Busy(
-                "its schema changed, and a reader cannot renew the triggers; run `schema-cdc enable` on it"
-                    .into(),
-            ));
-        }
-        // Asked before the write lock too: taking that would fail a migration that has no busy timeout.
-        control::refuse_if_migrating(&self.path)?;
-        self.writing(|connection| {
-            install::change_schema(connection, &[], || control::refuse_if_migrating(&self.path))
+    fn attempt<T>(&mut self, work: impl Fn(&Connection, &mut Known) -> Result<T>) -> Result<Attempt<T>> {
+        self.file.reading(|connection, revision| {
+            if let Some(known) = &mut self.known {
+                if !known.catch_up(connection, revision)? {
+                    return Ok(Attempt::Outdated);
+                }
+                return work(connection, known).map(Attempt::Done);
+            }
+            let Some(filter) = Filter::load(connection)? else {
+                return Ok(Attempt::Blocked(revision, NOT_CAPTURED));
+            };
+            match (Known::load(connection, &filter, revision)?, &self.access) {
+                (Some(known), _) => work(connection, self.known.insert(known)).map(Attempt::Done),
+                (None, Access::ReadOnly) => Ok(Attempt::Blocked(revision, CANNOT_RENEW)),
+                (None, _) => Ok(Attempt::Drifted(Box::new(Repair::plan(connection, filter)?))),
+            }
         })
     }
 
+    /// Runs `work` in a write transaction.
     fn writing(&self, mut work: impl FnMut(&Connection) -> Result<()>) -> Result<()> {
         match &self.access {
             Access::ReadOnly => Err(Error::ReadOnly),
-            Access::Direct => work(&self.connection),
-            Access::Hosted(host) => host.with_writer(&mut work),
+            Access::Direct => self.file.writing(work).map_err(while_replaced),
+            Access::Hosted(host) => host.with_writer(&mut |writer| writer.writing(|| work(writer))),
         }
     }
 
-    /// A store's commits are visible a moment before they are on disk.
-    fn make_durable(&mut self, has_rows: bool) -> Result<()> {
-        if !has_rows || self.known.synced == self.data_version {
-            return Ok(());
-        }
+    /// Called before rows are handed out. A commit is visible a moment before it is on disk.
+    fn make_durable(&mut self) -> Result<()> {
+        self.file.linger();
+        let Some(known) = self.known.as_mut().filter(|known| !known.latest.is_synced) else { return Ok(()) };
         match &self.access {
             Access::Hosted(host) => host.flush()?,
-            _ => sync_wal(&self.path).map_err(|error| {
-                Error::Engine(format!("cannot sync the write-ahead log of {}: {error}", self.path.display()))
-            })?,
+            _ => self.file.sync()?,
         }
-        self.known.synced = self.data_version;
+        known.latest.is_synced = true;
         Ok(())
     }
 }
 
-fn sync_wal(path: &Path) -> io::Result<()> {
-    let wal = sql::wal_path(&path.canonicalize()?);
-    // Only Windows needs write access for a sync.
-    match File::options().read(true).write(cfg!(windows)).open(wal).and_then(|wal| wal.sync_data()) {
-        // The file has no such log, or is on a file system that has nothing to sync.
-        Err(error) if matches!(error.kind(), NotFound | ReadOnlyFilesystem | InvalidInput) => Ok(()),
+/// A file that could be opened before, and now cannot, may soon be back.
+fn while_replaced(error: Error) -> Error {
+    match error {
+        Error::Open { .. } => Error::Busy(format!("it is being replaced ({error})")),
         other => other,
     }
 }
 
-fn connect(path: &Path, access: &Access) -> Result<(Connection, FileId)> {
-    let connection = match access {
-        Access::Direct => control::connect_to_write(path)?,
-        _ => sql::connect(path, Mode::Read, BUSY_TIMEOUT)?,
-    };
-    super::introspect::stand_in_for_collations(&connection)?;
-    Ok((connection, file_id::get_file_id(path).map_err(|error| Error::open(path, error))?))
+fn read_cursors(connection: &Connection) -> Result<Vec<(String, Bookmark)>> {
+    let select = "SELECT name, bookmark FROM _cdc_cursors ORDER BY name";
+    let saved: Vec<(String, String)> = connection.all(select, [], |row| row.try_into())?;
+    saved.into_iter().map(|(name, text)| from_json(&name, text).map(|bookmark| (name, bookmark))).collect()
 }
 
 impl Log for Capture {
@@ -199,14 +174,25 @@ impl Log for Capture {
     }
 
     fn head(&mut self) -> Result<Anchor> {
-        self.reading(|connection, _| outbox::head(connection))
+        match self.unchanged() {
+            Some(known) => Ok(known.latest.head),
+            None => self.reading(|_, known| Ok(known.latest.head)),
+        }
     }
 
     fn oldest(&mut self) -> Result<Anchor> {
-        self.reading(|connection, _| outbox::oldest(connection))
+        match self.unchanged().and_then(|known| known.latest.oldest) {
+            Some(oldest) => Ok(oldest),
+            None => {
+                self.reading(|connection, known| Ok(*known.latest.oldest.insert(outbox::oldest(connection)?)))
+            }
+        }
     }
 
     fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>> {
+        if self.unchanged().is_some_and(|known| known.latest.head == after) {
+            return Ok(Some(Page { entries: Vec::new(), last: after }));
+        }
         let page = self.reading(|connection, known| {
             if outbox::anchor_at(connection, after.position)? != Some(after) {
                 return Ok(None);
@@ -217,40 +203,44 @@ impl Log for Capture {
             redactions.apply(&mut entries);
             Ok(outbox::anchor_at(connection, last)?.map(|last| Page { entries, last }))
         })?;
-        self.make_durable(page.as_ref().is_some_and(|page| !page.entries.is_empty())).map(|()| page)
+        if page.as_ref().is_some_and(|page| !page.entries.is_empty()) {
+            self.make_durable()?;
+        }
+        Ok(page)
     }
 
     fn tables(&mut self) -> Result<Vec<Arc<Layout>>> {
-        self.reading(|_, known| Ok(known.sources.iter().map(|source| source.layout().clone()).collect()))
+        let layouts = |known: &Known| known.sources.iter().map(|source| source.layout().clone()).collect();
+        match self.unchanged() {
+            Some(known) => Ok(layouts(known)),
+            None => self.reading(|_, known| Ok(layouts(known))),
+        }
     }
 
     fn chunk(&mut self, table: &str, resume: Option<&Resume>, limit: usize) -> Result<Option<Chunk>> {
         let chunk = self.reading(|connection, known| {
             let source = known.sources.iter().find(|source| source.shape.name == table);
-            source
-                .map(|source| {
-                    snapshot::chunk(connection, source, outbox::head(connection)?.position, resume, limit)
-                })
-                .transpose()
+            let head = known.latest.head.position;
+            source.map(|source| snapshot::chunk(connection, source, head, resume, limit)).transpose()
         })?;
-        self.make_durable(chunk.is_some()).map(|()| chunk)
+        if chunk.is_some() {
+            self.make_durable()?;
+        }
+        Ok(chunk)
     }
 
     fn resnapshot(&mut self, tables: &[String]) -> Result<()> {
         self.head()?;
-        self.writing(|connection| {
-            connection.writing(|| tables.iter().try_for_each(|table| outbox::mark(connection, Some(table))))
-        })
+        self.writing(|connection| tables.iter().try_for_each(|table| outbox::mark(connection, Some(table))))
     }
 
     fn cursors(&mut self) -> Result<Vec<(String, Bookmark)>> {
-        let select = "SELECT name, bookmark FROM _cdc_cursors ORDER BY name";
-        let saved: Vec<(String, String)> =
-            self.reading(|connection, _| connection.all(select, [], |row| row.try_into()))?;
-        saved
-            .into_iter()
-            .map(|(name, text)| from_json(&name, text).map(|bookmark| (name, bookmark)))
-            .collect()
+        match self.unchanged().and_then(|known| known.latest.cursors.clone()) {
+            Some(cursors) => Ok(cursors),
+            None => self.reading(|connection, known| {
+                Ok(known.latest.cursors.insert(read_cursors(connection)?).clone())
+            }),
+        }
     }
 
     fn save_cursor(&mut self, name: &str, bookmark: Option<&Bookmark>) -> Result<()> {
@@ -266,37 +256,47 @@ impl Log for Capture {
         })
     }
 
-    /// Each transaction takes a slice, and the pause after it lets the application's writers in.
     fn truncate(&mut self, position: u64) -> Result<()> {
-        const SLICE: i64 = 50_000;
-        let position = position.min(self.head()?.position).cast_signed();
-        let mut oldest = self.connection.first("SELECT min(seq) FROM _cdc_log", [])?.unwrap_or(position);
-        while oldest < position {
-            let started = Instant::now();
-            oldest = position.min(oldest + SLICE);
-            let delete = "DELETE FROM _cdc_log WHERE seq < min(?, (SELECT max(seq) FROM _cdc_log))";
-            self.writing(|connection| connection.run(delete, [oldest]).map(drop))?;
-            if oldest < position {
-                std::thread::sleep(started.elapsed());
+        while self.truncate_briefly(position)? < position {
+            // A store's own writers queue for the lock, and get it at once.
+            if !matches!(self.access, Access::Hosted(_)) {
+                std::thread::sleep(TRUNCATE_PAUSE);
             }
         }
         Ok(())
     }
 
-    /// SQLite tells no other process of a commit, and a file event comes before the commit is visible. So this
-    /// asks for the file's commit counter, often at first and then every 20 ms.
+    fn truncate_briefly(&mut self, position: u64) -> Result<u64> {
+        let goal = position.min(self.head()?.position);
+        if self.reading(|connection, _| outbox::first_position(connection))? >= goal {
+            return Ok(position);
+        }
+        let (mut reached, mut most) = (0, u64::MAX);
+        loop {
+            let deleted = self.writing(|connection| {
+                outbox::delete_some(connection, goal, most).map(|first_left| reached = first_left)
+            });
+            match deleted {
+                // A full disk may still have room for the journal of a smaller transaction.
+                Err(Error::Engine(_)) if most > 1 => most = most.min(1024) / 4,
+                deleted => return deleted.map(|()| if reached >= goal { position } else { reached }),
+            }
+        }
+    }
+
+    /// SQLite tells no other process of a commit. So this asks for the file's revision, often at first and then
+    /// every 10 ms.
     fn wait(&mut self, position: u64, timeout: Duration) -> Result<()> {
-        // This also takes the counter, so that no commit falls between the two.
         if self.head()?.position != position {
             return Ok(());
         }
         let started = Instant::now();
-        while self.connection.first("PRAGMA data_version", [])? == self.data_version
-            && let Some(left) = timeout.checked_sub(started.elapsed())
-        {
-            std::thread::sleep(
-                (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(20)).min(left),
-            );
+        while let Some(left) = timeout.checked_sub(started.elapsed()) {
+            let pause = (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(10));
+            std::thread::sleep(pause.min(left));
+            if self.unchanged().is_none() {
+                break;
+            }
         }
         Ok(())
     }

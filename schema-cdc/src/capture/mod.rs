@@ -4,25 +4,35 @@
 //! it. [`Capture`] reads that outbox as a [`Log`](schema_core::changes::Log).
 
 mod control;
+mod definitions;
 mod exclusions;
 mod expression;
 mod filter;
+mod guest;
+mod handle;
 pub(crate) mod install;
 pub(crate) mod introspect;
+mod known;
 mod log;
 mod lookahead;
 mod name;
+mod opened;
 mod outbox;
 mod private;
 mod redact;
+mod renewal;
 mod select;
 mod settle;
 mod snapshot;
 mod source;
+mod stamp;
 mod text;
 mod triggers;
 mod warnings;
+mod write_lock;
 
+#[cfg(feature = "relay")]
+pub(crate) use control::read_schema;
 pub use control::{Migration, disable, enable, inspect, release};
 #[cfg(feature = "relay")]
 pub(crate) use expression::of_default as default_expression;

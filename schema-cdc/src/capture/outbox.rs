@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Row};
-use schema_core::backend::from_json;
 use schema_core::changes::{Anchor, Layout, hash_cells};
 use schema_core::{Cell, CellRef, Error, Result};
 
@@ -105,15 +105,25 @@ pub(super) fn mark(connection: &Connection, table: Option<&str>) -> Result<()> {
 
 /// Every image that a record can have.
 pub(super) fn images(connection: &Connection) -> Result<Images> {
-    let stored = connection.all::<(i64, String, bool)>(
-        "SELECT id, image, is_current FROM _cdc_images",
-        [],
-        |row| row.try_into(),
-    )?;
-    stored
-        .into_iter()
-        .map(|(id, text, is_current)| Ok((id, (from_json("_cdc_images", text)?, is_current))))
-        .collect()
+    let select = "SELECT id, image, is_current IS 1 FROM _cdc_images";
+    let stored =
+        connection.all(select, [], |row| Ok((row.get(0)?, parse_image(sql::cell(row, 1)), row.get(2)?)))?;
+    let checked = |(id, image, is_current): (i64, Option<Image>, bool)| match image {
+        Some(image) => Ok((id, (image, is_current))),
+        None => Err(Error::format(
+            format_args!("row {id} of _cdc_images"),
+            "it was altered; run `DELETE FROM _cdc_images`, and readers will start over with a snapshot",
+        )),
+    };
+    stored.into_iter().map(checked).collect()
+}
+
+fn parse_image(stored: CellRef<'_>) -> Option<Image> {
+    let CellRef::Text(json) = stored else { return None };
+    let image: Image = serde_json::from_slice(json).ok()?;
+    let layout = &image.layout;
+    let has_identity = image.has_rowid || !layout.key.is_empty();
+    (has_identity && layout.key.iter().all(|at| *at < layout.columns.len())).then_some(image)
 }
 
 /// The tables that have been captured until now.
@@ -133,6 +143,32 @@ pub(super) fn oldest(connection: &Connection) -> Result<Anchor> {
     let oldest =
         connection.all("SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1", [], anchor)?.pop();
     oldest.map_or_else(|| head(connection), Ok)
+}
+
+/// The position of the oldest row, which may be the start of a wide record.
+pub(super) fn first_position(connection: &Connection) -> Result<u64> {
+    let first: Option<i64> = connection.first("SELECT seq FROM _cdc_log ORDER BY seq LIMIT 1", [])?;
+    Ok(first.unwrap_or(i64::MAX).cast_unsigned())
+}
+
+/// Deletes up to `most` of the rows before `goal`, for a few milliseconds. Returns the position that it reached.
+pub(super) fn delete_some(connection: &Connection, goal: u64, most: u64) -> Result<u64> {
+    const SPAN: Duration = Duration::from_millis(5);
+    const LARGEST_STEP: u64 = 256;
+    let delete = "DELETE FROM _cdc_log WHERE seq < min(?, (SELECT max(seq) FROM _cdc_log))";
+    let started = Instant::now();
+    let mut reached = first_position(connection)?;
+    let goal = goal.min(reached.saturating_add(most));
+    // Rows may be large, so the steps start small.
+    let mut step = 1;
+    loop {
+        reached = goal.min(reached + step);
+        connection.run(delete, [reached.cast_signed()])?;
+        if reached == goal || started.elapsed() >= SPAN {
+            return Ok(reached);
+        }
+        step = LARGEST_STEP.min(2 * step);
+    }
 }
 
 pub(super) fn anchor_at(connection: &Connection, position: u64) -> Result<Option<Anchor>> {

@@ -7,6 +7,7 @@ use schema_core::changes::{Column, Layout};
 use schema_core::{Result, Table};
 use serde::Serialize;
 
+use super::definitions::Definitions;
 use super::filter::Filter;
 use super::introspect::{self, Shape};
 use super::name;
@@ -30,6 +31,7 @@ pub struct Report {
 pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<Source>, Report)> {
     let (listed, declared) = (introspect::tables(connection)?, sql::declared_tables(connection)?);
     let (tables, virtuals) = (&listed.ordinary, &listed.virtuals);
+    let definitions = Definitions::read(connection)?;
     let (mut sources, mut report) = (Vec::new(), Report::default());
     let exists = |name: &String| tables.iter().any(|table| table.eq_ignore_ascii_case(name));
     let virtuals = virtuals.iter().filter(|name| filter.selects(name));
@@ -56,12 +58,13 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
             ));
             continue;
         }
-        let shape = introspect::shape(connection, name)?;
+        let shape =
+            introspect::shape_with(connection, name, |index| Ok(definitions.of(index).map(String::from)))?;
         if shape.has_garbled_name {
             report.skipped.push(format!("`{name}`: a column's name is not UTF-8; rename it"));
             continue;
         }
-        let inputs = expression::of_generated(&introspect::definition(connection, name)?, &shape);
+        let inputs = expression::of_generated(definitions.of(name.as_bytes()).unwrap_or_default(), &shape);
         let is_secret = |at: &usize| {
             let column = &shape.columns[*at].name;
             filter.excluded.find(name, Some(column)).is_some() || filter.excluded.is_private(name, column)
@@ -91,7 +94,7 @@ pub(super) fn sources(connection: &Connection, filter: &Filter) -> Result<(Vec<S
         match image(&shape, declared, &mut is_shipped) {
             Ok(image) => {
                 report.tables.push(image.layout.clone());
-                report.warnings.extend(warnings::of(connection, &shape)?);
+                report.warnings.extend(warnings::of(&shape, definitions.triggers_on(name)));
                 sources.push(Source { shape, image, secrets });
             }
             Err(why) => report.skipped.push(format!("`{name}`: {why}")),

@@ -17,8 +17,8 @@ use crate::sql::{join, quote};
 
 const PREFIX: &str = "_cdc_";
 
-/// The `CREATE TRIGGER` statements for a table whose image has the number `image`.
-pub(super) fn create(source: &Source, image: i64) -> String {
+/// The `CREATE TRIGGER` statements for a table whose image has the number `image`, as SQLite stores them.
+pub(super) fn create(source: &Source, image: i64) -> Vec<String> {
     let triggers = Triggers { source, image };
     let (old, read_back) =
         (source.values("OLD"), format!("FROM {} WHERE {}", source.from(), triggers.is_row("NEW")));
@@ -41,7 +41,9 @@ pub(super) fn create(source: &Source, image: i64) -> String {
         triggers.before_insert(),
         triggers.before_update(),
     ]
-    .concat()
+    .into_iter()
+    .filter(|statement| !statement.is_empty())
+    .collect()
 }
 
 struct Triggers<'s> {
@@ -55,7 +57,7 @@ impl Triggers<'_> {
             return String::new();
         }
         format!(
-            "CREATE TRIGGER {PREFIX}{}_{name} {event} ON {} BEGIN\n{body}END;\n",
+            "CREATE TRIGGER {PREFIX}{}_{name} {event} ON {} BEGIN\n{body}END",
             self.image,
             quote(&self.source.shape.name)
         )

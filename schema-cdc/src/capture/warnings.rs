@@ -1,13 +1,10 @@
 //! What a table's schema shows that capture may miss, or be slow at.
 
-use rusqlite::Connection;
-use schema_core::Result;
-
+use super::definitions::Trigger;
 use super::expression;
-use super::introspect::{Shape, Unique, name_at, sql_at};
-use crate::sql::Queries;
+use super::introspect::{Shape, Unique};
 
-pub(super) fn of(connection: &Connection, shape: &Shape) -> Result<Vec<String>> {
+pub(super) fn of(shape: &Shape, triggers: &[Trigger]) -> Vec<String> {
     let table = &shape.name;
     let unseen = |when: String| format!("`{table}`: {when} is not seen; `verify --repair` mends that");
     let indexes = shape.uniques.iter().filter(|unique| is_computed_late(unique, shape));
@@ -18,17 +15,15 @@ pub(super) fn of(connection: &Connection, shape: &Shape) -> Result<Vec<String>> 
             ))
         })
         .collect();
-    let select = "SELECT name, sql FROM sqlite_master \
-                  WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE AND instr(name, '_cdc_') <> 1 ORDER BY 1";
-    for (name, sql) in connection.all(select, [table], |row| Ok((name_at(row, 0)?, sql_at(row, 1)?)))? {
-        if !shape.uniques.is_empty() && writes_first(&sql.unwrap_or_default(), table) {
+    for Trigger { name, sql } in triggers.iter().filter(|trigger| !trigger.is_ours()) {
+        if !shape.uniques.is_empty() && writes_first(sql, table) {
             warnings.push(unseen(format!("a REPLACE of a row that trigger `{name}` has just made collide")));
         }
     }
     warnings.extend(shape.foreign_collation().map(|collation| {
         format!("`{table}`: only the application knows collation `{collation}`, so readers scan the table after each collision")
     }));
-    Ok(warnings)
+    warnings
 }
 
 /// A BEFORE trigger does not yet know an assigned rowid, so it cannot tell what such an index will replace.

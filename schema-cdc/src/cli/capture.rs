@@ -54,9 +54,13 @@ pub fn tail(args: &Tail) -> Outcome {
     // Under a steady stream of writes, `--once` would otherwise never end.
     let goal = feed.log().head()?.position;
     while !control.is_stopped() {
-        let events = match feed.read(4096) {
-            Err(schema_core::Error::Busy(_)) if !args.once => Vec::new(),
-            events => events?,
+        let events = if args.once {
+            feed.read(4096)?
+        } else {
+            match control.retry(|| Ok(feed.read(4096)?)) {
+                Err(_) if control.is_stopped() => break,
+                events => events?,
+            }
         };
         lines.clear();
         for event in &events {

@@ -102,7 +102,7 @@ impl<L: Log> Agent<L> {
         if control.is_once() {
             Err(Failure::fatal("stopped before everything was delivered"))
         } else {
-            Ok(())
+            self.pruner.failure().cloned().map_or(Ok(()), Err)
         }
     }
 
@@ -116,6 +116,7 @@ impl<L: Log> Agent<L> {
         while !run.control.is_stopped() {
             let delivered = self.deliver_next()?;
             let place = &self.mark.resume;
+            run.other_trouble = self.pruner.failure().map(Failure::to_string);
             run.succeeded(delivered.unwrap_or(0), place.position());
             is_delivered =
                 is_once && (delivered.is_none() || (place.position() >= goal && !place.in_snapshot()));
@@ -130,12 +131,15 @@ impl<L: Log> Agent<L> {
                 (goal, is_delivered) = (self.feed.log().head()?.position, false);
             } else if delivered.is_none() {
                 self.rest()?;
-            } else if self.pruner.is_due(&self.mark.resume) {
+            }
+            if self.pruner.is_due(&self.mark.resume) {
                 self.prune()?;
             }
+            self.pruner.go_on(self.feed.log(), &self.mark.resume)?;
         }
         run.is_ending = true;
-        self.prune().map(|()| is_delivered)
+        self.prune()?;
+        self.pruner.finish(self.feed.log()).map(|()| is_delivered)
     }
 
     /// Goes on from the destination's mark, if this log is the one that it was made from.
@@ -230,6 +234,9 @@ impl<L: Log> Agent<L> {
         let count = frame.changes.len();
         self.destination.deliver(&self.node, &self.mark, Some(frame))?;
         self.is_recorded = self.mark.resume == reached;
+        if self.mark.resume != reached {
+            self.pruner.note_delivery(bytes);
+        }
         (self.mark.resume, self.last_frame) = (reached, Some(Instant::now()));
         #[allow(clippy::cast_precision_loss, reason = "a gauge is a double")]
         metrics::gauge!("schema_cdc_backlog_records").set(backlog as f64);
@@ -304,7 +311,7 @@ impl<L: Log> Agent<L> {
     /// The mark goes first: the next start resumes from it, and must find that place in the log.
     fn prune(&mut self) -> Outcome {
         self.record_mark()?;
-        self.pruner.prune(self.feed.log(), &self.mark.resume, |log| {
+        self.pruner.begin(self.feed.log(), &self.mark.resume, |log| {
             self.audit.as_mut().map_or(Ok(()), |audit| audit.follow(log))
         })
     }

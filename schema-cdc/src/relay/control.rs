@@ -88,11 +88,20 @@ pub(super) struct Run<'c> {
     pub is_ending: bool,
     /// Set when the next step may only repeat one that worked before, and so cannot show that a trouble is over.
     pub may_repeat: bool,
+    /// A failure that does not stop deliveries.
+    pub other_trouble: Option<String>,
 }
 
 impl<'c> Run<'c> {
     pub(super) fn new(control: &'c Control) -> Self {
-        Self { control, health: Health::default(), retrying: None, is_ending: false, may_repeat: false }
+        Self {
+            control,
+            health: Health::default(),
+            retrying: None,
+            is_ending: false,
+            may_repeat: false,
+            other_trouble: None,
+        }
     }
 
     /// Notes that the relay works.
@@ -103,7 +112,12 @@ impl<'c> Run<'c> {
         }
         metrics::counter!("schema_cdc_changes_total").increment(delivered as u64);
         self.report(Health {
-            trouble: self.health.trouble.clone().filter(|_| !is_progress),
+            trouble: self
+                .health
+                .trouble
+                .clone()
+                .filter(|_| !is_progress)
+                .or_else(|| self.other_trouble.clone()),
             delivered: self.health.delivered + delivered as u64,
             position,
         });

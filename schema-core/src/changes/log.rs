@@ -13,6 +13,10 @@ use crate::{Cell, Result};
 #[doc(hidden)]
 pub const PAGE_BYTES: usize = 2 << 20;
 
+/// The pause between two calls of [`Log::truncate_briefly`]. A writer that SQLite keeps waiting sleeps no longer
+/// than this in its first 100 ms, so it finds the lock free.
+pub const TRUNCATE_PAUSE: std::time::Duration = std::time::Duration::from_millis(25);
+
 /// A record of the log: its position, and a hash that tells it from any other record that a restored or
 /// cloned file has there.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +141,12 @@ pub trait Log: Send {
     /// Removes the records before `position`, which is not past the head.
     fn truncate(&mut self, position: u64) -> Result<()>;
 
+    /// Starts on the same, but keeps other writers waiting for a few milliseconds at most. Returns how far it got,
+    /// which is `position` once it is done.
+    fn truncate_briefly(&mut self, position: u64) -> Result<u64> {
+        self.truncate(position).map(|()| position)
+    }
+
     /// Returns when the log may have grown past `position`, or after `timeout`.
     fn wait(&mut self, position: u64, timeout: std::time::Duration) -> Result<()>;
 
@@ -151,11 +161,16 @@ pub trait Log: Send {
         Ok(self.read(anchor, anchor.position, 1)?.is_some())
     }
 
-    /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.
-    fn prune(&mut self) -> Result<()> {
+    /// The position that every cursor has reached. With no cursors, that is the head's.
+    fn slowest(&mut self) -> Result<u64> {
         // The head is read first, so that a cursor created meanwhile starts at or after it.
         let head = self.head()?.position;
-        let slowest = self.cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min);
+        Ok(self.cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min))
+    }
+
+    /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.
+    fn prune(&mut self) -> Result<()> {
+        let slowest = self.slowest()?;
         self.truncate(slowest)
     }
 }

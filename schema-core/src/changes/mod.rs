@@ -12,4 +12,6 @@ pub use cursor::Cursor;
 pub use event::{Change, Event, Op, Typed};
 pub use feed::Feed;
 pub use layout::{Column, Layout};
-pub use log::{Anchor, Bookmark, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, hash_cells, no_log, now_ms};
+pub use log::{
+    Anchor, Bookmark, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, TRUNCATE_PAUSE, hash_cells, no_log, now_ms,
+};

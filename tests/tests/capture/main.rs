@@ -1,12 +1,14 @@
 //! Trigger capture of SQLite files that another program writes.
 
 mod app;
+mod bystander;
 mod control;
 mod exclusions;
 mod fuzz;
 mod healing;
 mod odd_schemas;
 mod private;
+mod renewing;
 mod replace;
 mod scaling;
 mod statements;

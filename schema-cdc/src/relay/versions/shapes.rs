@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schema_core::changes::Layout;
 use schema_core::{Catalog, Cell, Table};
 
-use crate::sql::{self, BUSY_TIMEOUT, Mode, Queries};
+use crate::sql::{self, Queries};
 use crate::{Failure, Outcome, capture};
 
 /// The captured tables of a database or a catalog.
@@ -18,10 +18,13 @@ pub struct Shapes {
 impl Shapes {
     /// What a SQLite file captures, or would capture if it were enabled.
     pub fn of_database(path: impl AsRef<Path>) -> Outcome<Self> {
-        let connection = sql::connect(path.as_ref(), Mode::Read, BUSY_TIMEOUT)?;
         let (scratch, mut tables) = (rusqlite::Connection::open_in_memory()?, Vec::new());
-        for layout in capture::inspect(path)?.0.tables {
-            let (shape, mut defaults) = (capture::introspect::shape(&connection, &layout.table)?, Vec::new());
+        let layouts = capture::inspect(&path)?.0.tables;
+        let shapes: Vec<_> = capture::read_schema(path.as_ref(), |connection| {
+            layouts.iter().map(|layout| capture::introspect::shape(connection, &layout.table)).collect()
+        })?;
+        for (layout, shape) in layouts.into_iter().zip(shapes) {
+            let mut defaults = Vec::new();
             for column in layout
                 .columns
                 .iter()

@@ -2,6 +2,7 @@
 
 mod amqp;
 mod broker;
+mod bystander;
 mod couchbase;
 mod direct;
 mod fixtures;

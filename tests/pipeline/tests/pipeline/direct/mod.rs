@@ -17,9 +17,9 @@ use serde_json::Value;
 
 use crate::support::{Process, Site, connect, ensure, eventually};
 
-const AGENT: &str = "agent app.db --node edge --to sqlite:central.db";
+pub const AGENT: &str = "agent app.db --node edge --to sqlite:central.db";
 const VERIFY: &str = "verify app.db --node edge --against sqlite:central.db";
-const NOTES: &str = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body, extra);
+pub const NOTES: &str = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body, extra);
                      INSERT INTO notes VALUES (1, 'one', 10), (2, 'two', 20), (3, x'0303', 30)";
 
 /// SQL for values that a careless copy would change.
@@ -50,12 +50,12 @@ const AWKWARD_VALUES: [&str; 24] = [
     "' padded '",
 ];
 
-fn words(line: &str) -> Vec<&str> {
+pub fn words(line: &str) -> Vec<&str> {
     line.split_whitespace().collect()
 }
 
 /// A site in which `app.db` has this content and is captured.
-fn captured(sql: &str) -> Site {
+pub fn captured(sql: &str) -> Site {
     let site = Site::new();
     site.sql("app.db", sql);
     site.ok(&["enable", "app.db"]);
@@ -87,12 +87,12 @@ fn live_agent(site: &Site, options: &str) -> Process {
 }
 
 #[track_caller]
-fn converges(site: &Site) {
+pub fn converges(site: &Site) {
     eventually(|| site.mirrors("app.db", "edge", "central.db"));
 }
 
 #[track_caller]
-fn says(process: &Process, part: &str) {
+pub fn says(process: &Process, part: &str) {
     eventually(|| ensure(process.log().contains(part), format_args!("it has not said `{part}`")));
 }
 
@@ -107,7 +107,7 @@ fn json(text: &str) -> Value {
 }
 
 #[track_caller]
-fn number(site: &Site, db: &str, select: &str) -> i64 {
+pub fn number(site: &Site, db: &str, select: &str) -> i64 {
     connect(&site.path(db)).query_row(select, [], |row| row.get(0)).unwrap()
 }
 
@@ -121,7 +121,7 @@ fn back_up(site: &Site, from: &str, to: &str) {
 }
 
 /// SQL that adds this many notes.
-fn more_notes(count: u32) -> String {
+pub fn more_notes(count: u32) -> String {
     format!(
         "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
          INSERT INTO notes (body) SELECT random() FROM n"

@@ -110,13 +110,12 @@ fn a_second_live_agent_under_one_name_is_stopped() {
 }
 
 #[test]
-fn disable_stops_a_running_agent_and_enable_starts_over() {
+fn disable_holds_up_a_running_agent_and_enable_starts_over() {
     let site = captured(NOTES);
-    let mut agent = live_agent(&site, "");
+    let agent = live_agent(&site, "");
     site.ok(&words("disable app.db"));
-    assert_eq!(agent.wait().code(), Some(1));
-    assert_has(&agent.log(), "nothing is captured");
+    says(&agent, "nothing is captured");
     site.sql("app.db", "DELETE FROM notes WHERE id = 1");
     site.ok(&words("enable app.db"));
-    assert_eq!(drain(&site), 2);
+    converges(&site);
 }
