@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Layout};
+use super::{Change, Coverage, Layout};
 use crate::{Cell, Result};
 
 /// A page or a chunk ends with the row that takes it past this size.
@@ -34,6 +34,9 @@ pub struct Bookmark {
     pub(super) running: Option<Snapshot>,
     /// The tables to snapshot next; `None` stands for all.
     pub(super) queued: VecDeque<Option<String>>,
+    /// Whatever a reader wants to keep with its saved cursor.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub note: serde_json::Value,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,12 +50,12 @@ pub(super) struct Snapshot {
 impl Bookmark {
     /// The start of a stream: a snapshot of all tables, and every change from now on.
     pub fn fresh(log: &mut impl Log) -> Result<Self> {
-        Ok(Self { anchor: log.head()?, running: None, queued: [None].into() })
+        Ok(Self { queued: [None].into(), ..Self::after(log.head()?) })
     }
 
     /// The place just after a record, with no snapshot to come.
     pub fn after(anchor: Anchor) -> Self {
-        Self { anchor, running: None, queued: VecDeque::new() }
+        Self { anchor, running: None, queued: VecDeque::new(), note: serde_json::Value::Null }
     }
 
     /// The last record read.
@@ -69,6 +72,15 @@ impl Bookmark {
     pub fn in_snapshot(&self) -> bool {
         self.running.is_some() || !self.queued.is_empty()
     }
+}
+
+/// What tells a database from another, and a log that was cut or emptied from an older copy of it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// A random number that the database got with its log, and that its copies share.
+    pub id: Option<u64>,
+    /// When the oldest record that is kept was written, in milliseconds since 1970, if the log can be emptied.
+    pub oldest_ms: Option<i64>,
 }
 
 /// What a log holds.
@@ -150,8 +162,17 @@ pub trait Log: Send {
     /// Returns when the log may have grown past `position`, or after `timeout`.
     fn wait(&mut self, position: u64, timeout: std::time::Duration) -> Result<()>;
 
-    /// The database's file or folder. Without it, an agent cannot tell a second database under its node's name
-    /// from a restored one.
+    /// The tables that are captured now, together with what is not.
+    fn coverage(&mut self) -> Result<Coverage> {
+        Ok(Coverage { tables: self.tables()?, ..Coverage::default() })
+    }
+
+    /// Which database this is.
+    fn identity(&mut self) -> Result<Identity> {
+        Ok(Identity::default())
+    }
+
+    /// The database's file or folder, if it has one.
     fn path(&self) -> Option<&Path> {
         None
     }

@@ -2,16 +2,19 @@
 //!
 //! Applying a cursor's [`Event`]s in order gives exactly the tables. Both backends log the same changes.
 
+mod coverage;
 mod cursor;
 mod event;
 mod feed;
 mod layout;
 mod log;
 
+pub use coverage::{Absence, Coverage, Unshipped};
 pub use cursor::Cursor;
 pub use event::{Change, Event, Op, Typed};
 pub use feed::Feed;
 pub use layout::{Column, Layout};
 pub use log::{
-    Anchor, Bookmark, Chunk, Entry, Log, PAGE_BYTES, Page, Resume, TRUNCATE_PAUSE, hash_cells, no_log, now_ms,
+    Anchor, Bookmark, Chunk, Entry, Identity, Log, PAGE_BYTES, Page, Resume, TRUNCATE_PAUSE, hash_cells,
+    no_log, now_ms,
 };
