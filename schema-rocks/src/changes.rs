@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use rocksdb::WriteBatch;
 use schema_core::changes::{
-    Anchor, Bookmark, Change, Chunk, Entry, Layout, Log, Op, PAGE_BYTES, Page, Resume, no_log, now_ms,
+    Anchor, Bookmark, Change, Chunk, Entry, Identity, Layout, Log, Op, PAGE_BYTES, Page, Resume, no_log,
+    now_ms,
 };
 use schema_core::{Cell, Error, Result, Table};
 use xxhash_rust::xxh3::xxh3_64;
@@ -161,6 +162,12 @@ impl Log for RocksLog {
             .collect();
         layouts.sort_by(|a, b| a.table.cmp(&b.table));
         Ok(layouts)
+    }
+
+    fn identity(&mut self) -> Result<Identity> {
+        let name = self.primary.families.db().get_db_identity();
+        let name = name.map_err(|error| Error::Engine(error.into_string()))?;
+        Ok(Identity { id: Some(xxh3_64(&name)), oldest_ms: None })
     }
 
     fn chunk(&mut self, table: &str, resume: Option<&Resume>, limit: usize) -> Result<Option<Chunk>> {

@@ -9,11 +9,12 @@ use schema_core::{Error, Result};
 
 use super::filter::{Filter, Selection};
 use super::handle::Handle;
+use super::install;
 use super::name::Name;
 use super::opened::Role;
 use super::select::{self, Report};
-use super::{install, introspect};
 use crate::sql;
+use crate::sql::introspect;
 
 /// Starts capturing a file's changes, in one transaction. If it already captures just that, nothing is written.
 /// The journal mode is left alone.

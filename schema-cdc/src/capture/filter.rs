@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::exclusions::{self, Exclusions};
 use super::name::{self, Name};
-use super::{introspect, private};
+use super::private;
+use crate::sql::introspect;
 use crate::sql::{Queries, quote};
 
 /// A view, because tools that drop the tables they do not know leave views alone.
@@ -28,6 +29,8 @@ pub struct Selection {
 /// The selection as the file keeps it. Tables marked `cdc` are captured besides.
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub(super) struct Filter {
+    /// Tells this database and its copies from any other.
+    pub id: Option<u64>,
     all_tables: bool,
     tables: Vec<String>,
     /// Chosen names that were renamed away. A rebuild brings them back.
@@ -74,7 +77,8 @@ impl Filter {
 
     /// Writes the view and the tracers together, since a tracer's number is its place in the view.
     pub(super) fn save(&self, connection: &Connection) -> Result<()> {
-        let text = Cell::from(&to_json(self)[..]);
+        let random = connection.first::<i64>("SELECT random()", [])?.map(i64::cast_unsigned);
+        let text = Cell::from(&to_json(&Self { id: self.id.or(random), ..self.clone() })[..]);
         connection.script(&format!(
             "DROP VIEW IF EXISTS {VIEW}; CREATE VIEW {VIEW} AS SELECT {FORMAT_VERSION} AS format, {text} AS `filter`"
         ))?;

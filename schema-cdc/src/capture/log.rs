@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use schema_core::backend::{from_json, to_json};
-use schema_core::changes::{Anchor, Bookmark, Chunk, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log};
+use schema_core::changes::{
+    Anchor, Bookmark, Chunk, Identity, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log,
+};
 use schema_core::{Error, Result};
 
 use super::filter::Filter;
@@ -215,6 +217,13 @@ impl Log for Capture {
             Some(known) => Ok(layouts(known)),
             None => self.reading(|_, known| Ok(layouts(known))),
         }
+    }
+
+    fn identity(&mut self) -> Result<Identity> {
+        self.reading(|connection, _| {
+            let id = Filter::stored(connection)?.and_then(|filter| filter.id);
+            Ok(Identity { id, oldest_ms: outbox::oldest_ms(connection)? })
+        })
     }
 
     fn chunk(&mut self, table: &str, resume: Option<&Resume>, limit: usize) -> Result<Option<Chunk>> {

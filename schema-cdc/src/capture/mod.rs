@@ -4,14 +4,11 @@
 //! it. [`Capture`] reads that outbox as a [`Log`](schema_core::changes::Log).
 
 mod control;
-mod definitions;
 mod exclusions;
-mod expression;
 mod filter;
 mod guest;
 mod handle;
 pub(crate) mod install;
-pub(crate) mod introspect;
 mod known;
 mod log;
 mod lookahead;
@@ -26,7 +23,6 @@ mod settle;
 mod snapshot;
 mod source;
 mod stamp;
-mod text;
 mod triggers;
 mod warnings;
 mod write_lock;
@@ -34,10 +30,7 @@ mod write_lock;
 #[cfg(feature = "relay")]
 pub(crate) use control::read_schema;
 pub use control::{Migration, disable, enable, inspect, release};
-#[cfg(feature = "relay")]
-pub(crate) use expression::of_default as default_expression;
 pub use filter::Selection;
 pub use log::Capture;
 pub(crate) use log::Host;
 pub use select::Report;
-pub(crate) use text::tokens;

@@ -7,8 +7,8 @@ use schema_core::backend::Placement;
 use schema_core::{Result, Table};
 use serde::{Deserialize, Serialize};
 
-use super::{expression, introspect};
 use crate::sql::{Queries, quote};
+use crate::sql::{expression, introspect};
 
 /// Stands for the column in the tracer of a whole table.
 const NO_COLUMN: &str = "_cdc_table";

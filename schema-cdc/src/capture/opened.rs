@@ -6,9 +6,10 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use schema_core::{Error, Result};
 
+use super::guest;
 use super::stamp::Stamp;
 use super::write_lock::{self, WriteLock};
-use super::{guest, introspect};
+use crate::sql::introspect;
 use crate::sql::{self, Mode, Queries};
 
 /// What a database is opened for.

@@ -145,6 +145,12 @@ pub(super) fn oldest(connection: &Connection) -> Result<Anchor> {
     oldest.map_or_else(|| head(connection), Ok)
 }
 
+/// When the oldest record was written.
+pub(super) fn oldest_ms(connection: &Connection) -> Result<Option<i64>> {
+    let select = "SELECT CAST(day AS REAL) FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1";
+    Ok(connection.first::<Option<f64>>(select, [])?.flatten().map(unix_ms))
+}
+
 /// The position of the oldest row, which may be the start of a wide record.
 pub(super) fn first_position(connection: &Connection) -> Result<u64> {
     let first: Option<i64> = connection.first("SELECT seq FROM _cdc_log ORDER BY seq LIMIT 1", [])?;

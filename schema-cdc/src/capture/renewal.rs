@@ -6,10 +6,11 @@ use rusqlite::Connection;
 use schema_core::backend::to_json;
 use schema_core::{Error, Result};
 
-use super::definitions::{Definitions, Trigger};
 use super::filter::{self, Filter};
 use super::outbox::{self, Images};
-use super::{introspect, select, triggers};
+use super::{select, triggers};
+use crate::sql::definitions::{Definitions, Trigger};
+use crate::sql::introspect;
 use crate::sql::{Queries, quote};
 
 /// What must be written. Working it out only reads, so it needs no write lock.

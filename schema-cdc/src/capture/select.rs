@@ -7,13 +7,14 @@ use schema_core::changes::{Column, Layout};
 use schema_core::{Result, Table};
 use serde::Serialize;
 
-use super::definitions::Definitions;
 use super::filter::Filter;
-use super::introspect::{self, Shape};
 use super::name;
 use super::source::{Image, Source};
-use super::{expression, warnings};
+use super::warnings;
 use crate::sql;
+use crate::sql::definitions::Definitions;
+use crate::sql::expression;
+use crate::sql::introspect::{self, Shape};
 
 /// What a file captures.
 #[derive(Debug, Default, Serialize)]

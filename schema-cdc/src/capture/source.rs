@@ -6,7 +6,7 @@ use schema_core::changes::Layout;
 use schema_core::{Affinity, Cell};
 use serde::{Deserialize, Serialize};
 
-use super::introspect::{self, Shape};
+use crate::sql::introspect::{self, Shape};
 use crate::sql::{join, quote};
 
 /// The values of one image in the outbox: the layout's columns, then perhaps the rowid.

@@ -9,10 +9,10 @@
 
 use schema_core::Affinity;
 
-use super::expression::{self, Expression};
-use super::introspect::Unique;
 use super::outbox::{Kind, WIDTH};
 use super::source::{Aliases, Side, Source};
+use crate::sql::expression::{self, Expression};
+use crate::sql::introspect::Unique;
 use crate::sql::{join, quote};
 
 const PREFIX: &str = "_cdc_";

@@ -1,8 +1,8 @@
 //! What a table's schema shows that capture may miss, or be slow at.
 
-use super::definitions::Trigger;
-use super::expression;
-use super::introspect::{Shape, Unique};
+use crate::sql::definitions::Trigger;
+use crate::sql::expression;
+use crate::sql::introspect::{Shape, Unique};
 
 pub(super) fn of(shape: &Shape, triggers: &[Trigger]) -> Vec<String> {
     let table = &shape.name;

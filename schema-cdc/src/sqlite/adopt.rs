@@ -6,7 +6,7 @@ use schema_core::{Affinity, Cell, Error, Result, Step, Table};
 
 use super::statements::Statements;
 use crate::Options;
-use crate::capture::introspect::{self, Shape};
+use crate::sql::introspect::{self, Shape};
 use crate::sql::{self, OrFail, Queries, quote};
 
 /// Whether something of the table's name is in the way, or holds rows to adopt. An empty table that fits is

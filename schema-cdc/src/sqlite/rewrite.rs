@@ -174,7 +174,7 @@ pub(super) fn swap(connection: &Connection, stored: &Placement, mut target: Plac
         // A trigger that names a missing column is accepted, and would fail every later write.
         let restored = connection
             .script(&sql)
-            .and_then(|()| crate::capture::introspect::try_writes(connection, &stored.rows));
+            .and_then(|()| crate::sql::introspect::try_writes(connection, &stored.rows));
         restored.map_err(|error| Error::MigrationRefused {
             table: table.name.clone(),
             reason: format!("`{name}`, which another program added to it, does not fit the new shape ({error}); drop it first"),

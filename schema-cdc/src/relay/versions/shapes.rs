@@ -21,7 +21,7 @@ impl Shapes {
         let (scratch, mut tables) = (rusqlite::Connection::open_in_memory()?, Vec::new());
         let layouts = capture::inspect(&path)?.0.tables;
         let shapes: Vec<_> = capture::read_schema(path.as_ref(), |connection| {
-            layouts.iter().map(|layout| capture::introspect::shape(connection, &layout.table)).collect()
+            layouts.iter().map(|layout| sql::introspect::shape(connection, &layout.table)).collect()
         })?;
         for (layout, shape) in layouts.into_iter().zip(shapes) {
             let mut defaults = Vec::new();
@@ -38,7 +38,7 @@ impl Shapes {
                     column
                         .default
                         .as_ref()
-                        .map_or("NULL".into(), |default| capture::default_expression(default))
+                        .map_or("NULL".into(), |default| sql::expression::of_default(default))
                 );
                 let value = scratch
                     .script(&add)

@@ -3,8 +3,8 @@
 use rusqlite::Connection;
 use schema_core::{Error, Result, Table};
 
-use crate::capture::introspect::{definition, try_writes};
-use crate::capture::tokens;
+use crate::sql::introspect::{definition, try_writes};
+use crate::sql::tokens;
 use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, join, quote};
 
 /// The SQL table's constraints, for the table that is to be made from `new`. Fails if anything would be lost.

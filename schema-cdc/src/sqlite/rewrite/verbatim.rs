@@ -4,8 +4,8 @@ use rusqlite::{Connection, ErrorCode};
 use schema_core::backend::{BATCH_BYTES, BATCH_ROWS, Placement};
 use schema_core::{Cell, CellRef, Result};
 
-use crate::capture::{introspect, tokens};
 use crate::sql::{self, OrFail, Queries, join, placeholders, quote};
+use crate::sql::{introspect, tokens};
 use crate::sqlite::ddl;
 
 /// A commit writes each index page that it touched, which in a large index is one per row. So steps grow with

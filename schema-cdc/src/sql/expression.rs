@@ -8,14 +8,14 @@ use super::introspect::Shape;
 use super::text::{is_word, tokens};
 
 /// An expression over a table's columns, with no comments and no table names in it.
-pub(super) struct Expression {
+pub(crate) struct Expression {
     pub sql: String,
     /// The columns that it reads.
     pub columns: Vec<usize>,
 }
 
 /// The terms of a `CREATE INDEX` statement, and its `WHERE` clause.
-pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Expression>) {
+pub(crate) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Expression>) {
     let tokens = tokens(sql);
     let mut rest = tokens.iter().copied();
     let term = |mut term: Vec<&str>| {
@@ -36,7 +36,7 @@ pub(super) fn of_index(sql: &str, table: &Shape) -> (Vec<Expression>, Option<Exp
 }
 
 /// The columns that each generated column of a `CREATE TABLE` reads, directly or through others.
-pub(super) fn of_generated(sql: &str, table: &Shape) -> HashMap<String, Vec<usize>> {
+pub(crate) fn of_generated(sql: &str, table: &Shape) -> HashMap<String, Vec<usize>> {
     let read = |definition: Vec<&str>| {
         // Any `AS` in parentheses belongs to a `CAST`.
         let mut depth = 0;
@@ -94,7 +94,7 @@ pub(crate) fn of_default(sql: &str) -> String {
 }
 
 /// The keywords and names in a statement, without their quotes.
-pub(super) fn names(sql: &str) -> impl Iterator<Item = String> {
+pub(crate) fn names(sql: &str) -> impl Iterator<Item = String> {
     tokens(sql).into_iter().filter_map(name)
 }
 

@@ -1,6 +1,25 @@
-//! The text of a file's schema.
+//! Writing SQL, and splitting the text of a file's schema.
 
-use crate::sql::join;
+/// The marks that SQLite accepts around a name.
+pub(crate) const QUOTES: [char; 5] = ['"', '\'', '`', '[', ']'];
+
+/// A name as SQL. Unlike double quotes, backticks never turn an unknown name into a string.
+pub(crate) fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+pub(crate) fn join<T>(
+    items: impl IntoIterator<Item = T>,
+    separator: &str,
+    show: impl FnMut(T) -> String,
+) -> String {
+    items.into_iter().map(show).collect::<Vec<_>>().join(separator)
+}
+
+/// `?, ?, ?`.
+pub(crate) fn placeholders(count: usize) -> String {
+    vec!["?"; count].join(", ")
+}
 
 /// SQL from a file's schema, which SQLite keeps in whatever encoding it was typed in. A string that is not UTF-8
 /// becomes an expression of the same bytes.

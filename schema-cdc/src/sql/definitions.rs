@@ -6,29 +6,29 @@ use rusqlite::{Connection, Row};
 use schema_core::Result;
 
 use super::introspect::{name_at, sql_at};
-use crate::sql::Queries;
+use super::queries::Queries;
 
 #[derive(Default)]
-pub(super) struct Definitions {
+pub(crate) struct Definitions {
     /// Of tables and indexes, by name in lower case.
     statements: HashMap<Vec<u8>, String>,
     /// By their table's name in lower case, oldest first.
     pub triggers: HashMap<String, Vec<Trigger>>,
 }
 
-pub(super) struct Trigger {
+pub(crate) struct Trigger {
     pub name: String,
     pub sql: String,
 }
 
 impl Trigger {
-    pub(super) fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         self.name.starts_with("_cdc_")
     }
 }
 
 impl Definitions {
-    pub(super) fn read(connection: &Connection) -> Result<Self> {
+    pub(crate) fn read(connection: &Connection) -> Result<Self> {
         let select = "SELECT type = 'trigger', name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL ORDER BY rowid";
         let mut all = Self::default();
         let add = |row: &Row<'_>| {
@@ -46,11 +46,11 @@ impl Definitions {
     }
 
     /// The statement that made a table or an index.
-    pub(super) fn of(&self, name: &[u8]) -> Option<&str> {
+    pub(crate) fn of(&self, name: &[u8]) -> Option<&str> {
         self.statements.get(&name.to_ascii_lowercase()).map(String::as_str)
     }
 
-    pub(super) fn triggers_on(&self, table: &str) -> &[Trigger] {
+    pub(crate) fn triggers_on(&self, table: &str) -> &[Trigger] {
         self.triggers.get(&table.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
     }
 }

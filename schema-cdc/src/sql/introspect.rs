@@ -4,8 +4,10 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use schema_core::{Affinity, Result};
 
-use super::text;
-use crate::sql::{self, OrFail, Queries, join, quote};
+use super::queries::{OrFail, Queries};
+use super::records::{COPY_PREFIX, STORE_RECORDS};
+use super::text::{self, join, quote};
+use super::values::affinity;
 
 pub(crate) struct Shape {
     pub name: String,
@@ -64,12 +66,12 @@ pub(crate) fn stand_in_for_collations(connection: &Connection) -> Result<()> {
 }
 
 /// A name from the schema, in which bytes that are not UTF-8 are replaced.
-pub(super) fn name_at(row: &Row<'_>, at: usize) -> rusqlite::Result<String> {
+pub(crate) fn name_at(row: &Row<'_>, at: usize) -> rusqlite::Result<String> {
     Ok(String::from_utf8_lossy(row.get_ref(at)?.as_bytes()?).into_owned())
 }
 
 /// SQL from the schema, unless it is `NULL`.
-pub(super) fn sql_at(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<String>> {
+pub(crate) fn sql_at(row: &Row<'_>, at: usize) -> rusqlite::Result<Option<String>> {
     Ok(row.get_ref(at)?.as_bytes_or_null()?.map(text::decode))
 }
 
@@ -113,8 +115,8 @@ pub(crate) fn tables(connection: &Connection) -> Result<Tables> {
     let mut tables = Tables::default();
     for (name, is_utf8, is_virtual) in connection.all::<(_, _, bool)>(list, [], read)? {
         let lower = name.to_ascii_lowercase();
-        if name == sql::STORE_RECORDS
-            || ["sqlite_", "_cdc_", sql::COPY_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
+        if name == STORE_RECORDS
+            || ["sqlite_", "_cdc_", COPY_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
         {
             continue;
         }
@@ -140,7 +142,7 @@ pub(crate) fn shape(connection: &Connection, table: &str) -> Result<Shape> {
 }
 
 /// The same for a caller that has the statement of each index at hand.
-pub(super) fn shape_with(
+pub(crate) fn shape_with(
     connection: &Connection,
     table: &str,
     index_sql: impl Fn(&[u8]) -> Result<Option<String>>,
@@ -157,7 +159,7 @@ pub(super) fn shape_with(
     let mut has_garbled_name = false;
     let described = connection.all(described, [table], |row| {
         has_garbled_name |= row.get_ref(0)?.as_str().is_err();
-        let affinity = sql::affinity(&name_at(row, 1)?, is_strict);
+        let affinity = affinity(&name_at(row, 1)?, is_strict);
         let column = Column {
             name: name_at(row, 0)?,
             affinity,
