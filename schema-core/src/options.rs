@@ -22,7 +22,8 @@ pub enum Durability {
 pub struct Progress<'a> {
     /// The table being worked on.
     pub table: &'a str,
-    /// Its rows done and saved so far, those of an interrupted run included.
+    /// Its rows done and saved so far, those of an interrupted run included. During an index build on SQLite,
+    /// an estimate of the rows done.
     pub rows: u64,
 }
 
@@ -88,7 +89,7 @@ impl<T> Options<T> {
         Self { retention: Retention { records: records.max(1) }, ..self }
     }
 
-    /// Calls `report` after each saved step of a rewrite or an index build.
+    /// Calls `report` as a rewrite or an index build goes on, every few thousand rows.
     #[must_use]
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
@@ -98,11 +99,6 @@ impl<T> Options<T> {
     #[must_use]
     pub fn tuning(self, tuning: T) -> Self {
         Self { tuning, ..self }
-    }
-
-    #[doc(hidden)]
-    pub fn wants_progress(&self) -> bool {
-        self.on_progress.is_some()
     }
 
     #[doc(hidden)]

@@ -9,7 +9,7 @@ use crate::Options;
 use crate::sql::introspect::{self, Shape};
 use crate::sql::{self, OrFail, Queries, quote};
 
-/// Whether something of the table's name is in the way, or holds rows to adopt. An empty table that fits is
+/// Whether something of the table's name is in the way, or has rows to adopt. An empty table that fits is
 /// simply used.
 pub(super) fn is_foreign(connection: &Connection, table: &Table) -> Result<bool> {
     let kind = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type <> 'trigger'";
@@ -89,7 +89,8 @@ pub(super) fn check_rows(
     placement: &Placement,
     options: &Options,
 ) -> Result<()> {
-    let (table, mut count) = (step.table(), 0);
+    let table = step.table();
+    let mut count = 0;
     let mut statement = connection.prepare(&Statements::new(placement.clone()).select(false)).or_fail()?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next().or_fail()? {

@@ -8,28 +8,23 @@ use super::segments::with_key;
 use super::statements::names;
 use crate::sql::{self, Queries, join, quote};
 
-/// Writes a bookkeeping record, or with `None` removes it.
-pub(super) fn set_record(
-    connection: &Connection,
-    key: &str,
-    record: Option<&impl serde::Serialize>,
-) -> Result<()> {
-    match record {
-        Some(record) => connection.run("REPLACE INTO _schema VALUES (?, ?)", (key, to_json(record))),
-        None => connection.run("DELETE FROM _schema WHERE `key` = ?", [key]),
-    }
-    .map(drop)
+pub(super) fn set_record(connection: &Connection, key: &str, record: &impl serde::Serialize) -> Result<()> {
+    connection.run("REPLACE INTO _schema VALUES (?, ?)", (key, to_json(record))).map(drop)
+}
+
+pub(super) fn remove_record(connection: &Connection, key: &str) -> Result<()> {
+    connection.run("DELETE FROM _schema WHERE `key` = ?", [key]).map(drop)
 }
 
 pub(super) fn create_records(connection: &Connection) -> Result<()> {
     connection.script(
         "CREATE TABLE IF NOT EXISTS _schema (`key` TEXT PRIMARY KEY, `record` TEXT NOT NULL) WITHOUT ROWID",
     )?;
-    set_record(connection, FORMAT_KEY, Some(&FORMAT_VERSION))
+    set_record(connection, FORMAT_KEY, &FORMAT_VERSION)
 }
 
-/// Where `table` goes, with a free name for each index that `kept` lacks.
-pub(super) fn place(
+/// The SQL names of `table`: `rows` for itself, and a free one for each index that `kept` lacks.
+pub(super) fn choose_names(
     connection: &Connection,
     table: &Table,
     kept: Option<&Placement>,
@@ -44,9 +39,11 @@ pub(super) fn place(
 
 /// The legacy rename leaves views and other tables alone, rather than follow it or fail on a missing table.
 pub(super) fn rename(connection: &Connection, from: &str, to: &str) -> Result<()> {
-    let (from, to) = (quote(from), quote(to));
-    let renamed =
-        connection.script(&format!("PRAGMA legacy_alter_table = ON; ALTER TABLE {from} RENAME TO {to}"));
+    let renamed = connection.script(&format!(
+        "PRAGMA legacy_alter_table = ON; ALTER TABLE {} RENAME TO {}",
+        quote(from),
+        quote(to)
+    ));
     renamed.and(connection.script("PRAGMA legacy_alter_table = OFF"))
 }
 
@@ -75,7 +72,7 @@ pub(super) fn create_table(
     let has_rowid = key_is_rowid || table.values().iter().any(is_large);
     let mut columns = Vec::new();
     for (at, column) in table.columns.iter().enumerate() {
-        // `INTEGER` would make a lone key the rowid, which cannot hold the blob of a large `u64`.
+        // `INTEGER` would make a lone key the rowid, which cannot store the blob of a large `u64`.
         let avoid_rowid =
             at < table.key_len && has_rowid && !key_is_rowid && column.shape.affinity() == Affinity::Integer;
         columns.push(define(
@@ -122,7 +119,9 @@ fn define(connection: &Connection, table: &Table, column: &Member, kind: &str) -
 
 /// Creates an index. If the rows break it, the error names the first that does.
 pub(super) fn create_index(connection: &Connection, placement: &Placement, at: usize) -> Result<()> {
-    let (table, index, rows) = (&placement.table, &placement.table.indexes[at], quote(&placement.rows));
+    let table = &placement.table;
+    let index = &table.indexes[at];
+    let rows = quote(&placement.rows);
     let indexed = table.ordering(Some(at));
     // Listing the key keeps equal values in key order, where the table is not in that order itself.
     let has_own_rowid = connection.first::<bool>(
@@ -143,7 +142,8 @@ pub(super) fn create_index(connection: &Connection, placement: &Placement, at: u
         Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) => {}
         other => return other.map_err(sql::convert),
     }
-    let (key, value) = (names(table.key()), names(indexed.iter().copied()));
+    let key = names(table.key());
+    let value = names(indexed.iter().copied());
     let present = join(&indexed, " AND ", |column| format!("{} IS NOT NULL", quote(&column.name)));
     let second = format!(
         "SELECT {key}, {value} FROM (SELECT *, row_number() OVER (PARTITION BY {value} ORDER BY {key}) AS `_rank@` \

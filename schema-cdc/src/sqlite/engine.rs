@@ -47,22 +47,18 @@ impl Engine for Sqlite {
     type Log = Capture;
 
     fn open(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Self> {
-        let connection = Link::new(
-            options.tuning.connect(path, if options.read_only { Mode::Read } else { Mode::Create })?,
-        );
+        let mode = if options.read_only { Mode::Read } else { Mode::Create };
+        let mut connection = options.tuning.connect(path, mode)?;
         // SQLite resolves links, and keeps its log beside the real file.
         let real = std::fs::canonicalize(path).map_err(|error| Error::open(path, error))?;
         let guard = VersionGuard::new(&connection)?;
-        let placements = if options.read_only {
+        let plan = if options.read_only {
             migrate::plan(&connection, tables, options)?
-                .steps
-                .into_iter()
-                .filter_map(|step| step.stored)
-                .collect()
         } else {
-            migrate::run(&connection, tables, options)?
+            migrate::run(&mut connection, tables, options)?
         };
-        let tables: Vec<_> = placements.into_iter().map(Statements::new).collect();
+        let tables: Vec<_> =
+            plan.steps.into_iter().filter_map(|step| step.stored).map(Statements::new).collect();
         for table in &tables {
             let changed = |error| {
                 Error::open(
@@ -83,7 +79,8 @@ impl Engine for Sqlite {
         if !options.read_only {
             let has_log = engine.tables.iter().any(|table| table.table().cdc);
             let log_bound = has_log.then(|| LogBound::new(options.retention));
-            engine.writing = Some(Writing::new(connection, &engine.path, options.durability, log_bound)?);
+            engine.writing =
+                Some(Writing::new(Link::new(connection), &engine.path, options.durability, log_bound)?);
         }
         Ok(engine)
     }
@@ -140,13 +137,14 @@ impl Engine for Sqlite {
     fn compact(&self) -> Result<()> {
         self.maintain(|connection| {
             connection.script("VACUUM")?;
-            // The write-ahead log now holds a second copy of the file. An open read keeps it, and is not waited for.
+            // The write-ahead log now has a second copy of the file. An open read keeps it, and is not waited for.
             wal::checkpoint(connection, "TRUNCATE").map(drop)
         })
     }
 
     fn stats(&self, table: usize) -> Result<TableStats> {
-        let (session, name) = (self.snapshot()?, &self.tables[table].placement.rows);
+        let session = self.snapshot()?;
+        let name = &self.tables[table].placement.rows;
         let number = |value: Option<i64>| value.unwrap_or_default().cast_unsigned();
         let rows = session.connection().first(&format!("SELECT count(*) FROM {}", quote(name)), [])?;
         let sum = "SELECT sum((SELECT pgsize FROM dbstat WHERE name = part.name AND aggregate = 1)) FROM sqlite_master part \

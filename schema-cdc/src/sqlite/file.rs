@@ -27,7 +27,7 @@ pub struct Sqlite {
     pub(super) writing: Option<Writing>,
 }
 
-/// SQLite would sync each commit while it holds the lock. So it commits with `synchronous = NORMAL`, which
+/// SQLite would sync each commit before it releases the lock. So it commits with `synchronous = NORMAL`, which
 /// differs from `FULL` only in that sync, and the writers share one sync of the write-ahead log afterwards.
 pub(super) struct Writing {
     connection: Writer<Link>,

@@ -58,47 +58,47 @@ impl Wanted<'_> {
     }
 }
 
-/// A statement is off the shelf while it is used, since the caller's code may run meanwhile and want it too.
-type Place<'c> = Option<Box<Statement<'c>>>;
+/// A statement is taken out of its slot while it is used, since the caller's code may run meanwhile and want it too.
+type Slot<'c> = Option<Box<Statement<'c>>>;
 
 #[derive(Default)]
-struct Shelf<'c> {
-    /// The place of each fixed statement, and of those of each table.
+struct Cache<'c> {
+    /// The slot of each fixed statement, and of those of each table.
     fixed: [Option<usize>; Fixed::Pin as usize + 1],
     tables: Vec<Vec<(Purpose, usize)>>,
-    places: Slab<Place<'c>>,
+    slots: Slab<Slot<'c>>,
 }
 
-impl Shelf<'_> {
+impl Cache<'_> {
     #[inline]
-    fn place(&mut self, wanted: Wanted<'_>) -> usize {
+    fn slot(&mut self, wanted: Wanted<'_>) -> usize {
         match wanted {
             Wanted::Fixed(fixed) => {
-                *self.fixed[fixed as usize].get_or_insert_with(|| self.places.insert(None))
+                *self.fixed[fixed as usize].get_or_insert_with(|| self.slots.insert(None))
             }
             Wanted::Of(table, _, purpose) => {
                 if self.tables.len() <= table {
                     self.tables.resize(table + 1, Vec::new());
                 }
                 let known = &mut self.tables[table];
-                let found = known.iter().find(|(other, _)| *other == purpose).map(|(_, place)| *place);
-                found.unwrap_or_else(|| known.push_mut((purpose, self.places.insert(None))).1)
+                let found = known.iter().find(|(other, _)| *other == purpose).map(|(_, slot)| *slot);
+                found.unwrap_or_else(|| known.push_mut((purpose, self.slots.insert(None))).1)
             }
         }
     }
 }
 
-type Shared<'c> = RefCell<Shelf<'c>>;
+type Shared<'c> = RefCell<Cache<'c>>;
 
 self_cell::self_cell!(
-    struct Shelved {
+    struct Cached {
         owner: Connection,
         #[not_covariant]
         dependent: Shared,
     }
 );
 
-pub(super) struct Link(Shelved);
+pub(super) struct Link(Cached);
 
 #[allow(unsafe_code, reason = "a link passes between threads, and a statement alone may not")]
 // SAFETY: a statement is not `Send` only because its connection could stay behind. These move with theirs, which is
@@ -107,13 +107,14 @@ unsafe impl Send for Link {}
 
 /// A query that is read a row at a time. It must be given to [`Link::stop`].
 pub(super) struct Running {
-    place: usize,
+    slot: usize,
+    /// The slot that its statement goes back to.
     home: usize,
 }
 
 impl Link {
     pub(super) fn new(connection: Connection) -> Self {
-        Self(Shelved::new(connection, |_| RefCell::default()))
+        Self(Cached::new(connection, |_| RefCell::default()))
     }
 
     /// Runs a statement that has no parameters and no rows.
@@ -140,10 +141,10 @@ impl Link {
     ) -> Result<Running> {
         let home = self.prepare(wanted)?;
         self.lend(home, bind)?;
-        self.0.with_dependent(|_, shelf| {
-            let places = &mut shelf.borrow_mut().places;
-            let statement = places[home].take();
-            Ok(Running { place: places.insert(statement), home })
+        self.0.with_dependent(|_, cache| {
+            let slots = &mut cache.borrow_mut().slots;
+            let statement = slots[home].take();
+            Ok(Running { slot: slots.insert(statement), home })
         })
     }
 
@@ -155,40 +156,40 @@ impl Link {
         read: impl FnOnce(&Row<'_>) -> Result<R>,
     ) -> Result<Option<R>> {
         // Dropping the rows would end the query.
-        self.lend(running.place, |statement| {
+        self.lend(running.slot, |statement| {
             ManuallyDrop::new(statement.raw_query()).next().or_fail()?.map(read).transpose()
         })
     }
 
-    #[allow(clippy::needless_pass_by_value, reason = "its place may go to another")]
+    #[allow(clippy::needless_pass_by_value, reason = "its slot may go to another")]
     pub(super) fn stop(&self, running: Running) {
-        self.0.with_dependent(|_, shelf| {
-            let places = &mut shelf.borrow_mut().places;
-            let mut statement = places.remove(running.place).expect("it is not lent");
+        self.0.with_dependent(|_, cache| {
+            let slots = &mut cache.borrow_mut().slots;
+            let mut statement = slots.remove(running.slot).expect("it is not lent");
             drop(statement.raw_query());
-            places[running.home] = Some(statement);
+            slots[running.home] = Some(statement);
         });
     }
 
-    /// The place of a statement, in which it is then ready.
+    /// Compiles a statement unless it is cached, and returns its slot.
     #[inline]
     fn prepare(&self, wanted: Wanted<'_>) -> Result<usize> {
         self.0.with_dependent(|connection, shared| {
             let mut shared = shared.borrow_mut();
-            let place = shared.place(wanted);
-            if shared.places[place].is_none() {
-                shared.places[place] = Some(wanted.compile(connection)?);
+            let slot = shared.slot(wanted);
+            if shared.slots[slot].is_none() {
+                shared.slots[slot] = Some(wanted.compile(connection)?);
             }
-            Ok(place)
+            Ok(slot)
         })
     }
 
     #[inline]
-    fn lend<R>(&self, place: usize, work: impl FnOnce(&mut Statement<'_>) -> Result<R>) -> Result<R> {
-        self.0.with_dependent(|_, shelf| {
-            let taken = shelf.borrow_mut().places[place].take().expect("it is prepared, and not lent twice");
+    fn lend<R>(&self, slot: usize, work: impl FnOnce(&mut Statement<'_>) -> Result<R>) -> Result<R> {
+        self.0.with_dependent(|_, cache| {
+            let taken = cache.borrow_mut().slots[slot].take().expect("it is prepared, and not lent twice");
             work(&mut std::mem::DropGuard::new(taken, |statement| {
-                shelf.borrow_mut().places[place] = Some(statement);
+                cache.borrow_mut().slots[slot] = Some(statement);
             }))
         })
     }

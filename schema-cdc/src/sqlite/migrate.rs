@@ -7,14 +7,14 @@ use rusqlite::Connection;
 use schema_core::backend::Placement;
 use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
 
+use super::progress::IndexProgress;
 use super::{adopt, ddl, rewrite};
 use crate::Options;
 use crate::capture::install;
 use crate::sql::{self, Queries, quote};
 
-/// The record of a long index build that has begun. `CREATE INDEX` is many times faster than a copy in saved steps,
-/// so it goes first. It can neither report nor resume, so it gets one try, and none if progress is wanted.
-const BUILDING: &str = "building";
+/// Another process may open or write the file between any two transactions, so each attempt plans anew.
+const ATTEMPTS: usize = 5;
 
 pub(super) fn plan(
     connection: &Connection,
@@ -24,61 +24,46 @@ pub(super) fn plan(
     connection.reading(|| {
         let is_foreign = |table: &_| adopt::is_foreign(connection, table);
         let plan = Plan::new(tables, sql::declared_tables(connection)?, options, is_foreign)?;
-        for step in plan.steps.iter().filter(|step| step.action == Action::Rewrite) {
-            step.stored.iter().try_for_each(|stored| {
-                rewrite::carried_over(connection, &stored.table, step.table()).map(drop)
-            })?;
+        for (step, stored) in rewrites(&plan) {
+            rewrite::carried_over(connection, &stored.table, step.table())?;
         }
         Ok(plan)
     })
 }
 
-/// Returns where the catalog's tables are once the file matches it.
+/// The steps that rewrite a table, each with the table as it is stored.
+fn rewrites(plan: &Plan) -> impl Iterator<Item = (&Step, &Placement)> {
+    let steps = plan.steps.iter().filter(|step| step.action == Action::Rewrite);
+    steps.filter_map(|step| Some((step, step.stored.as_ref()?)))
+}
+
+/// Migrates until the file matches the catalog, and returns the plan that then has nothing to do.
 pub(super) fn run(
-    connection: &Connection,
+    connection: &mut Connection,
     tables: &[&'static Descriptor],
     options: &Options,
-) -> Result<Vec<Placement>> {
-    // Another process may open or write the file between any two transactions, so each round plans anew.
-    const ROUNDS: usize = 5;
-    let is_building = || sql::store_records::<()>(connection, BUILDING).map(|records| !records.is_empty());
-    let builds_in_steps = options.wants_progress() || is_building()?;
-    for round in 0..ROUNDS {
+) -> Result<Plan> {
+    for _ in 0..ATTEMPTS {
         let plan = plan(connection, tables, options)?;
         use_wal(connection)?;
         let lacks_capture =
             plan.steps.iter().any(|step| step.table().cdc) && !install::is_enabled(connection)?;
-        let was_cut_short = builds_in_steps && is_building()?;
         if plan.is_empty()
             && !lacks_capture
-            && !was_cut_short
             && !install::has_drifted(connection)?
             && rewrite::leftovers(connection, &[])?.is_empty()
         {
-            return Ok(plan.steps.into_iter().filter_map(|step| step.stored).collect());
+            return Ok(plan);
         }
         // With foreign keys on, dropping a rewritten table would delete the rows that refer to it.
         connection.script("PRAGMA foreign_keys = OFF")?;
-        let mut copied = Vec::new();
-        for step in &plan.steps {
-            let is_long_build = rewrite::is_long_index_build(connection, step)?;
-            if is_long_build {
-                ddl::set_record(connection, BUILDING, Some(&()))?;
-            }
-            // If another program's writes keep spoiling the copy, `CREATE INDEX` gets through by locking it out.
-            if step.action == Action::Rewrite || (is_long_build && builds_in_steps && round < 2) {
-                copied.push(step);
-            }
-        }
-        let result = fill_copies(connection, &plan, &copied, options)
-            .and_then(|copied| switch(connection, &plan, &copied, options));
-        let is_refused = matches!(result, Err(Error::Migration { .. } | Error::MigrationRefused { .. }));
-        if is_refused {
+        let rewritten: Vec<_> = rewrites(&plan).map(|(step, _)| step).collect();
+        let result = IndexProgress::report_during(connection, options, |connection, progress| {
+            fill_copies(connection, &plan, &rewritten, options)?;
+            switch(connection, &plan, &rewritten, options, progress)
+        });
+        if matches!(result, Err(Error::Migration { .. } | Error::MigrationRefused { .. })) {
             install::change_schema(connection, &[], || rewrite::discard(connection, &[]))?;
-        }
-        // Only a kill calls for steps. If the record cannot go, the next build is merely slower.
-        if (is_refused || (result.is_err() && !builds_in_steps)) && is_building() == Ok(true) {
-            let _ = ddl::set_record(connection, BUILDING, None::<&()>);
         }
         result?;
     }
@@ -94,32 +79,23 @@ fn use_wal(connection: &Connection) -> Result<()> {
         .with_delay(Duration::from_millis(10))
         .with_jitter()
         .without_max_times();
-    if backon::BlockingRetryable::retry(switch, pause)
+    let mode = backon::BlockingRetryable::retry(switch, pause)
         .when(|error| matches!(error, Error::Busy(_)) && Instant::now() < deadline)
-        .call()?
-        .as_deref()
-        != Some("wal")
-    {
+        .call()?;
+    if mode.as_deref() != Some("wal") {
         return Err(Error::Engine("the file system does not support SQLite's write-ahead log".into()));
     }
     Ok(())
 }
 
-/// Returns the steps whose copies are to be switched to. An index that the rows break is left to [`alter`],
-/// which names the row.
-fn fill_copies<'p>(
-    connection: &Connection,
-    plan: &Plan,
-    copied: &[&'p Step],
-    options: &Options,
-) -> Result<Vec<&'p Step>> {
-    if copied.is_empty() {
-        return Ok(Vec::new());
+/// Converts the rows of each rewritten table into a copy, going on from any saved position.
+fn fill_copies(connection: &Connection, plan: &Plan, rewritten: &[&Step], options: &Options) -> Result<()> {
+    if rewritten.is_empty() {
+        return Ok(());
     }
-    let tables = || copied.iter().filter_map(|step| Some((*step, step.stored.as_ref()?)));
     install::change_schema(connection, &[], || {
-        rewrite::discard(connection, copied)?;
-        for (step, stored) in tables() {
+        rewrite::discard(connection, rewritten)?;
+        for (step, stored) in rewrites(plan) {
             if is_current(connection, plan)? && rewrite::pending(connection, step)?.is_none() {
                 rewrite::start(connection, step, stored)?;
             }
@@ -128,11 +104,7 @@ fn fill_copies<'p>(
     })?;
     // A batch that a power cut loses is simply done again.
     connection.script("PRAGMA synchronous = NORMAL")?;
-    let mut filled = Vec::new();
-    for (step, stored) in tables() {
-        filled.extend(rewrite::copy(connection, step, stored, options)?.then_some(step));
-    }
-    Ok(filled)
+    rewrites(plan).try_for_each(|(step, stored)| rewrite::copy(connection, step, stored, options))
 }
 
 /// Whether the stored tables are still those that the plan was made for.
@@ -144,7 +116,13 @@ fn is_current(connection: &Connection, plan: &Plan) -> Result<bool> {
 }
 
 /// Changes nothing if the plan or a copy has gone stale.
-fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Options) -> Result<()> {
+fn switch(
+    connection: &Connection,
+    plan: &Plan,
+    rewritten: &[&Step],
+    options: &Options,
+    progress: &IndexProgress,
+) -> Result<()> {
     let changed: Vec<_> = plan.steps.iter().filter(|step| step.action != Action::Keep).collect();
     let names: Vec<_> =
         changed.iter().filter(|step| step.needs_snapshot()).map(|step| step.table().name.clone()).collect();
@@ -153,26 +131,27 @@ fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Opti
         if !is_current(connection, plan)? {
             return Ok(());
         }
-        rewrite::discard(connection, copied)?;
+        rewrite::discard(connection, rewritten)?;
         let mut saved = Vec::new();
         for step in &changed {
             saved.push(rewrite::pending(connection, step)?);
         }
-        if saved.iter().flatten().count() < copied.len() {
+        if saved.iter().flatten().count() < rewritten.len() {
             return Ok(());
         }
         ddl::create_records(connection)?;
         // A program that has the file open looks at the records only when SQLite's own schema has changed.
         connection.script("CREATE VIEW _schema_touch AS SELECT 1; DROP VIEW _schema_touch")?;
-        ddl::set_record(connection, BUILDING, None::<&()>)?;
-        let rewritten: Vec<_> = copied.iter().map(|step| &step.table().name[..]).collect();
+        // Release 0.1.0 left this record when it was killed during an index build.
+        ddl::remove_record(connection, "building")?;
+        let rewritten: Vec<_> = rewritten.iter().map(|step| &step.table().name[..]).collect();
         rewrite::keep_working(connection, &rewritten, || {
             changed.iter().zip(saved).try_for_each(|(step, copy)| {
                 let placement = match (copy, &step.stored) {
                     (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
-                    _ => alter(connection, step, options)?,
+                    _ => alter(connection, step, options, progress)?,
                 };
-                ddl::set_record(connection, &placement.key(), Some(&placement))
+                ddl::set_record(connection, &placement.key(), &placement)
             })
         })?;
         if plan.steps.iter().any(|step| step.table().cdc) {
@@ -184,9 +163,15 @@ fn switch(connection: &Connection, plan: &Plan, copied: &[&Step], options: &Opti
 }
 
 /// Creates, adopts or extends a table, and builds its new indexes.
-fn alter(connection: &Connection, step: &Step, options: &Options) -> Result<Placement> {
-    let (table, stored) = (step.table(), step.stored.as_ref());
-    let placement = ddl::place(connection, table, stored, table.name.clone())?;
+fn alter(
+    connection: &Connection,
+    step: &Step,
+    options: &Options,
+    progress: &IndexProgress,
+) -> Result<Placement> {
+    let table = step.table();
+    let stored = step.stored.as_ref();
+    let placement = ddl::choose_names(connection, table, stored, table.name.clone())?;
     match stored {
         Some(stored) => {
             for dropped in stored.indexes.iter().filter(|index| !placement.indexes.contains(index)) {
@@ -199,18 +184,21 @@ fn alter(connection: &Connection, step: &Step, options: &Options) -> Result<Plac
         }
         None => ddl::create_table(connection, &placement, &[])?,
     }
-    for (at, _) in placement
-        .indexes
-        .iter()
-        .enumerate()
-        .filter(|(_, index)| stored.is_none_or(|stored| !stored.indexes.contains(index)))
-    {
-        ddl::create_index(connection, &placement, at)?;
+    let is_new = |at: &usize| stored.is_none_or(|stored| !stored.indexes.contains(&placement.indexes[*at]));
+    let new: Vec<_> = (0..placement.indexes.len()).filter(is_new).collect();
+    let build = || new.iter().try_for_each(|at| ddl::create_index(connection, &placement, *at));
+    if !step.reads_rows() {
+        return build().map(|()| placement);
     }
-    if step.reads_rows() {
-        let rows = connection.first::<i64>(&format!("SELECT count(*) FROM {}", quote(&table.name)), [])?;
-        options.report(&table.name, rows.unwrap_or_default().cast_unsigned());
+    let rows = connection.first::<i64>(&format!("SELECT count(*) FROM {}", quote(&table.name)), [])?;
+    let rows = rows.unwrap_or_default().cast_unsigned();
+    if step.action == Action::Alter {
+        progress.track(&table.name, rows, new.len() as u64, build)?;
+    } else {
+        // An adoption has counted its rows up already.
+        build()?;
     }
+    options.report(&table.name, rows);
     Ok(placement)
 }
 
@@ -222,7 +210,7 @@ pub(super) fn drop_retired(connection: &Connection, name: &str) -> Result<bool> 
     connection.script("PRAGMA foreign_keys = OFF")?;
     let dropped = install::change_schema(connection, &[], || {
         connection.script(&format!("DROP TABLE IF EXISTS {}", quote(&stored.rows)))?;
-        ddl::set_record(connection, &stored.key(), None::<&()>)
+        ddl::remove_record(connection, &stored.key())
     });
     connection.script("PRAGMA foreign_keys = ON").and(dropped).map(|()| true)
 }

@@ -7,6 +7,7 @@ mod file;
 mod link;
 mod log_bound;
 mod migrate;
+mod progress;
 mod reads;
 mod rewrite;
 mod rows;

@@ -21,7 +21,8 @@ impl Session<'_> {
         bind: impl FnOnce(&Statements, &mut Statement<'_>) -> Result<()>,
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
-        let (connection, Sqlite { guard, tables, .. }) = (self.connection(), self.engine);
+        let connection = self.connection();
+        let Sqlite { guard, tables, .. } = self.engine;
         // A transaction was checked when it began.
         let is_alone = connection.is_autocommit();
         let found = connection.with(self.engine.statement(at, purpose), |statement| {
@@ -67,7 +68,8 @@ impl Source for Session<'_> {
         visit: &mut V,
     ) -> Result<Vec<Option<V::Output>>> {
         let get = self.engine.statement(table, Purpose::Get { keys_only: V::KEYS_ONLY });
-        let (table, mut rows) = (&self.engine.tables[table], Vec::with_capacity(keys.len()));
+        let table = &self.engine.tables[table];
+        let mut rows = Vec::with_capacity(keys.len());
         self.connection().with(get, |statement| {
             for key in keys {
                 table.bind_key(statement, key)?;

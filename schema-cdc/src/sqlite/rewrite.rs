@@ -1,12 +1,10 @@
-//! Filling a copy of a table, in transactions that each save their place. Its rows are converted, or go over
-//! as they are for the sake of a new index.
+//! Converting a table's rows into a copy, in transactions that each save how far they got.
 
 mod dependents;
-mod verbatim;
 
 use rusqlite::Connection;
 use schema_core::backend::{BATCH_BYTES, BATCH_ROWS, PENDING, Placement};
-use schema_core::{Action, Cell, Error, Result, Step};
+use schema_core::{Cell, Error, Result, Step};
 use serde::{Deserialize, Serialize};
 
 pub(super) use dependents::{carried_over, keep_working};
@@ -23,10 +21,10 @@ pub(super) struct Pending {
     /// The key of the last row converted.
     last_key: Option<Vec<Cell>>,
     rows: u64,
-    #[serde(default)]
+    /// Set by release 0.1.0 on a copy that it made to build an index. Such a copy is discarded.
+    #[serde(default, skip_serializing)]
     is_verbatim: bool,
     /// What [`source`] gave at the start.
-    #[serde(default)]
     source: Vec<String>,
 }
 
@@ -37,58 +35,52 @@ fn source(connection: &Connection, step: &Step) -> Result<Vec<String>> {
     connection.all(select, [&step.table().name, COPY_PREFIX], |row| row.get(0))
 }
 
-/// Whether the step builds an index over more rows than one batch holds.
-pub(super) fn is_long_index_build(connection: &Connection, step: &Step) -> Result<bool> {
-    let beyond = format!("SELECT 1 FROM {} LIMIT 1 OFFSET {BATCH_ROWS}", quote(&step.table().name));
-    Ok(step.action == Action::Alter && step.reads_rows() && connection.first::<bool>(&beyond, [])?.is_some())
+fn pending_key(table: &str) -> String {
+    format!("{PENDING}{table}")
+}
+
+/// The table that a copy, or one of its triggers, was made for.
+fn original_of(name: &str) -> &str {
+    name.split('@').nth(1).unwrap_or_default()
 }
 
 /// The step's own copy, unless that is stale. A program of another version may have started a different one.
 pub(super) fn pending(connection: &Connection, step: &Step) -> Result<Option<Pending>> {
-    let (saved, source) = (sql::store_records::<Pending>(connection, PENDING)?, source(connection, step)?);
+    let saved = sql::store_records::<Pending>(connection, PENDING)?;
+    let source = source(connection, step)?;
     Ok(saved.into_iter().map(|(_, pending)| pending).find(|pending| {
-        pending.target.table == *step.table()
-            && pending.is_verbatim == (step.action == Action::Alter)
-            && pending.source == source
+        pending.target.table == *step.table() && !pending.is_verbatim && pending.source == source
     }))
 }
 
-/// The copies' tables and triggers, but for those that the `copied` steps can go on with.
-pub(super) fn leftovers(connection: &Connection, copied: &[&Step]) -> Result<Vec<(String, String)>> {
+/// The copies' tables and triggers, but for those that the `rewritten` steps can go on with.
+pub(super) fn leftovers(connection: &Connection, rewritten: &[&Step]) -> Result<Vec<(String, String)>> {
     let parts =
         "SELECT type, name FROM sqlite_master WHERE instr(name, ?) = 1 AND type IN ('table', 'trigger')";
     let mut parts: Vec<(String, String)> = connection.all(parts, [COPY_PREFIX], |row| row.try_into())?;
-    for step in copied {
+    for step in rewritten {
         if pending(connection, step)?.is_some() {
-            parts.retain(|(_, name)| name.split('@').nth(1) != Some(&step.table().name));
+            parts.retain(|(_, name)| original_of(name) != step.table().name);
         }
     }
     Ok(parts)
 }
 
 /// Drops the [`leftovers`].
-pub(super) fn discard(connection: &Connection, copied: &[&Step]) -> Result<()> {
-    for (kind, name) in &leftovers(connection, copied)? {
+pub(super) fn discard(connection: &Connection, rewritten: &[&Step]) -> Result<()> {
+    for (kind, name) in &leftovers(connection, rewritten)? {
         connection.script(&format!("DROP {kind} IF EXISTS {}", quote(name)))?;
-        ddl::set_record(
-            connection,
-            &format!("{PENDING}{}", name.split('@').nth(1).unwrap_or_default()),
-            None::<&()>,
-        )?;
+        ddl::remove_record(connection, &pending_key(original_of(name)))?;
     }
     Ok(())
 }
 
-/// Creates the empty copy. Any write to the old table removes the saved place, since the copy would miss it.
+/// Creates the empty copy. Any write to the old table removes the saved position, since the copy would miss it.
 pub(super) fn start(connection: &Connection, step: &Step, stored: &Placement) -> Result<()> {
-    let (table, key) = (step.table(), format!("{PENDING}{}", step.table().name));
-    let target = ddl::place(connection, table, None, format!("{COPY_PREFIX}@{}", table.name))?;
-    let is_verbatim = step.action == Action::Alter;
-    if is_verbatim {
-        verbatim::create(connection, stored, &target)?;
-    } else {
-        ddl::create_table(connection, &target, &carried_over(connection, &stored.table, table)?)?;
-    }
+    let table = step.table();
+    let key = pending_key(&table.name);
+    let target = ddl::choose_names(connection, table, None, format!("{COPY_PREFIX}@{}", table.name))?;
+    ddl::create_table(connection, &target, &carried_over(connection, &stored.table, table)?)?;
     (0..table.indexes.len()).try_for_each(|at| ddl::create_index(connection, &target, at))?;
     for event in ["INSERT", "UPDATE", "DELETE"] {
         connection.script(&format!(
@@ -99,33 +91,33 @@ pub(super) fn start(connection: &Connection, step: &Step, stored: &Placement) ->
         ))?;
     }
     let source = source(connection, step)?;
-    ddl::set_record(connection, &key, Some(&Pending { target, last_key: None, rows: 0, is_verbatim, source }))
+    ddl::set_record(
+        connection,
+        &key,
+        &Pending { target, last_key: None, rows: 0, is_verbatim: false, source },
+    )
 }
 
-/// Copies the rows that are left, or stops if the saved place is removed meanwhile. Returns `false` if rows
-/// that go over as they are break a constraint.
+/// Converts the rows that are left, or stops if the saved position is removed meanwhile.
 pub(super) fn copy(
     connection: &Connection,
     step: &Step,
     stored: &Placement,
     options: &Options,
-) -> Result<bool> {
-    let (source, name, mut fits) = (Statements::new(stored.clone()), &step.table().name, true);
-    while let Some(rows) = connection.writing(|| {
-        let Some(mut pending) = pending(connection, step)? else { return Ok::<_, Error>(None) };
+) -> Result<()> {
+    let source = Statements::new(stored.clone());
+    let name = &step.table().name;
+    let next_batch = || -> Result<Option<u64>> {
+        let Some(mut pending) = pending(connection, step)? else { return Ok(None) };
         let before = pending.rows;
-        if pending.is_verbatim {
-            let copied = verbatim::copy_batch(connection, &stored.rows, &pending.target.rows, before)?;
-            (pending.rows, fits) = (before + copied.unwrap_or_default(), copied.is_some());
-        } else {
-            convert_batch(connection, step, &source, &mut pending)?;
-        }
-        ddl::set_record(connection, &format!("{PENDING}{name}"), Some(&pending))?;
+        convert_batch(connection, step, &source, &mut pending)?;
+        ddl::set_record(connection, &pending_key(name), &pending)?;
         Ok((pending.rows > before).then_some(pending.rows))
-    })? {
+    };
+    while let Some(rows) = connection.writing(next_batch)? {
         options.report(name, rows);
     }
-    Ok(fits)
+    Ok(())
 }
 
 fn convert_batch(
@@ -134,9 +126,12 @@ fn convert_batch(
     source: &Statements,
     pending: &mut Pending,
 ) -> Result<()> {
-    let (old, new, target) = (source.table(), step.table(), Statements::new(pending.target.clone()));
+    let old = source.table();
+    let new = step.table();
+    let target = Statements::new(pending.target.clone());
     let mut insert = connection.prepare_cached(&target.sql(Purpose::Put { replace: false })).or_fail()?;
-    let (enough, mut bytes) = (pending.rows + BATCH_ROWS as u64, 0);
+    let enough = pending.rows + BATCH_ROWS as u64;
+    let mut bytes = 0;
     for segment in segments::after_key(old, pending.last_key.as_deref()) {
         let scan =
             Purpose::Scan { index: None, condition: segment.condition, reverse: false, keys_only: false };
@@ -152,7 +147,8 @@ fn convert_batch(
                 Error::Unstorable { reason, .. } => new.unmigratable(source.show_key(row), reason),
                 other => new.blame(|| source.show_key(row), other),
             })?;
-            (pending.rows, pending.last_key) = (pending.rows + 1, Some(sql::cells(row, 0..old.key_len)));
+            pending.rows += 1;
+            pending.last_key = Some(sql::cells(row, 0..old.key_len));
             bytes += lifted.value.len();
             if pending.rows == enough || bytes >= BATCH_BYTES {
                 return Ok(());
@@ -162,7 +158,7 @@ fn convert_batch(
     Ok(())
 }
 
-/// Puts the finished copy in the old table's place, with the indexes and triggers that others added to that.
+/// Replaces the old table with the finished copy, keeping the indexes and triggers that others added.
 pub(super) fn swap(connection: &Connection, stored: &Placement, mut target: Placement) -> Result<Placement> {
     let added = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND type <> 'table' AND sql NOT NULL";
     let mut added: Vec<(String, String)> = connection.all(added, [&stored.rows], |row| row.try_into())?;
@@ -180,7 +176,7 @@ pub(super) fn swap(connection: &Connection, stored: &Placement, mut target: Plac
             reason: format!("`{name}`, which another program added to it, does not fit the new shape ({error}); drop it first"),
         })?;
     }
-    ddl::set_record(connection, &format!("{PENDING}{}", table.name), None::<&()>)?;
+    ddl::remove_record(connection, &pending_key(&table.name))?;
     target.rows.clone_from(&stored.rows);
     Ok(target)
 }

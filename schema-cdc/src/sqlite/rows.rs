@@ -14,7 +14,7 @@ use crate::sql;
 pub struct SqliteRows<'a> {
     /// The scan's own, with no transaction open; or a borrowed snapshot or transaction.
     session: MaybeOwned<'a, Session<'a>>,
-    /// An unfinished statement holds the moment as a transaction would, without a `BEGIN` and a `ROLLBACK`.
+    /// An unfinished statement keeps a snapshot open as a transaction would, without a `BEGIN` and a `ROLLBACK`.
     pin: Option<Running>,
     segment: Option<Running>,
     /// The segments still to read, the next one last.
@@ -30,7 +30,8 @@ impl<'a> SqliteRows<'a> {
         let mut rows =
             Self { session, pin: None, segment: None, waiting, table: 0, index: None, reverse: false };
         if let MaybeOwned::Owned(session) = &rows.session {
-            let (link, engine) = (session.connection(), session.engine);
+            let link = session.connection();
+            let engine = session.engine;
             let pin = rows.pin.insert(link.start(Wanted::Fixed(Fixed::Pin), |_| Ok(()))?);
             link.step(pin, |row| engine.guard.check_after(row.as_ref(), link, &engine.tables))?;
         }
@@ -47,7 +48,8 @@ impl<'a> SqliteRows<'a> {
             reverse: self.reverse,
             keys_only,
         };
-        let (link, scan) = (self.session.connection(), self.session.engine.statement(self.table, scan));
+        let scan = self.session.engine.statement(self.table, scan);
+        let link = self.session.connection();
         self.segment = Some(link.start(scan, |statement| sql::bind_all(statement, &segment.parameters))?);
         Ok(true)
     }

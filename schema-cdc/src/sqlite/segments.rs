@@ -51,7 +51,9 @@ pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Resul
         let read = table.each_prefix_cell(index, &edge.prefix, edge.fields, |cell| cells.push(cell.into()));
         read.map(|()| Some(edge.after)).map_err(|error| table.unstorable(error))
     };
-    let (mut low, mut high, mut segments) = (Cells::new(), Cells::new(), Segments::new());
+    let mut low = Cells::new();
+    let mut high = Cells::new();
+    let mut segments = Segments::new();
     let start = read(&span.start, &mut low)?.map(|after| (&low[..], after));
     let end = read(&span.end, &mut high)?.map(|after| (&high[..], after));
     let columns: SmallVec<_, 8> = table.ordered(index).collect();

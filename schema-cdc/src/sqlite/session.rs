@@ -9,10 +9,10 @@ use super::link::{Fixed, Link};
 /// A connection, which goes back to the engine with no transaction open.
 pub struct Session<'a> {
     pub(super) engine: &'a Sqlite,
-    held: Held<'a>,
+    lent: Lent<'a>,
 }
 
-enum Held<'a> {
+enum Lent<'a> {
     /// `None` only while being dropped.
     Reader(Option<Link>),
     Writer(WriterGuard<'a, Link>),
@@ -21,33 +21,33 @@ enum Held<'a> {
 impl<'a> Session<'a> {
     #[inline]
     pub(super) fn reader(engine: &'a Sqlite) -> Result<Self> {
-        Ok(Self { engine, held: Held::Reader(Some(engine.take_reader()?)) })
+        Ok(Self { engine, lent: Lent::Reader(Some(engine.take_reader()?)) })
     }
 
     /// For one lookup. Each commit empties the other connections' page caches, so the writer's is used if it is
-    /// idle, and if none of the caller's code will run while it is held.
+    /// idle, and if none of the caller's code will run meanwhile.
     #[inline]
     pub(super) fn brief<V: Visit>(engine: &'a Sqlite, table: usize) -> Result<Self> {
         let is_all_ours = (V::MAY_ALLOCATE || V::KEYS_ONLY) && !engine.tables[table].has_user_codec;
         match is_all_ours.then(|| engine.idle_writer()).flatten() {
-            Some(writer) => Ok(Self { engine, held: Held::Writer(writer) }),
+            Some(writer) => Ok(Self { engine, lent: Lent::Writer(writer) }),
             None => Self::reader(engine),
         }
     }
 
     pub(super) fn writer(engine: &'a Sqlite) -> Result<Self> {
-        Ok(Self { engine, held: Held::Writer(engine.lock_writer()?) })
+        Ok(Self { engine, lent: Lent::Writer(engine.lock_writer()?) })
     }
 
     #[inline]
     pub(super) fn connection(&self) -> &Link {
-        match &self.held {
-            Held::Reader(reader) => reader.as_ref().expect("the session is alive"),
-            Held::Writer(writer) => writer,
+        match &self.lent {
+            Lent::Reader(reader) => reader.as_ref().expect("the session is alive"),
+            Lent::Writer(writer) => writer,
         }
     }
 
-    /// Opens a transaction. `BEGIN` alone fixes no moment; the guard's read does.
+    /// Opens a transaction. `BEGIN` alone takes no snapshot; the guard's read does.
     pub(super) fn begin(self, begin: Fixed) -> Result<Self> {
         self.connection().execute(begin)?;
         self.engine.guard.check(self.connection(), &self.engine.tables).map(|()| self)
@@ -69,7 +69,7 @@ impl Drop for Session<'_> {
             // As `sql::roll_back`, with a statement that is quicker to find.
             let _ = self.connection().execute(Fixed::Rollback);
         }
-        if let Held::Reader(reader) = &mut self.held
+        if let Lent::Reader(reader) = &mut self.lent
             && let Some(reader) = reader.take()
         {
             self.engine.readers.put(reader);

@@ -78,7 +78,8 @@ impl Statements {
     }
 
     pub(super) fn sql(&self, purpose: Purpose) -> String {
-        let (table, name) = (self.table(), quote(&self.placement.rows));
+        let table = self.table();
+        let name = quote(&self.placement.rows);
         match purpose {
             Purpose::Get { keys_only } => {
                 format!("{} WHERE {}", self.select(keys_only), all_equal(table.key()))

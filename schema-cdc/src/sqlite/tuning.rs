@@ -26,7 +26,7 @@ impl Default for Tuning {
 }
 
 impl Tuning {
-    /// Sets the most that each connection's page cache may hold; by default 32 MiB. A store has one
+    /// Sets the size of each connection's page cache; by default 32 MiB. A store has one
     /// connection that writes, one for each open read, and a few idle ones.
     #[must_use]
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {

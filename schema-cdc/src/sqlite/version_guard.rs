@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use rusqlite::{Statement, StatementStatus};
+use rusqlite::{Connection, Statement, StatementStatus};
 use schema_core::{Error, Result};
 
 use super::link::{Fixed, Link, Wanted};
@@ -16,20 +16,19 @@ pub(super) struct VersionGuard {
     refusal: OnceLock<Error>,
 }
 
-fn schema_version(connection: &Link) -> Result<i64> {
-    connection
-        .with(Wanted::Fixed(Fixed::SchemaVersion), |pragma| pragma.query_row([], |row| row.get(0)).or_fail())
-}
-
 impl VersionGuard {
     /// Call it before the stored tables are compared with ours.
-    pub(super) fn new(connection: &Link) -> Result<Self> {
-        Ok(Self { checked: schema_version(connection)?.into(), refusal: OnceLock::new() })
+    pub(super) fn new(connection: &Connection) -> Result<Self> {
+        let schema: i64 =
+            connection.pragma_query_value(None, "schema_version", |row| row.get(0)).or_fail()?;
+        Ok(Self { checked: schema.into(), refusal: OnceLock::new() })
     }
 
     /// Fails if a table is stored at a later version than ours. It reads the file.
     pub(super) fn check(&self, connection: &Link, tables: &[Statements]) -> Result<()> {
-        let schema = schema_version(connection)?;
+        let pragma = Wanted::Fixed(Fixed::SchemaVersion);
+        let schema: i64 =
+            connection.with(pragma, |pragma| pragma.query_row([], |row| row.get(0)).or_fail())?;
         if schema == self.checked.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -48,8 +47,8 @@ impl VersionGuard {
         Ok(())
     }
 
-    /// The same after a lone read that succeeded, which a look at the file would double. A changed schema makes
-    /// SQLite compile the statement again, so only a read that was compiled needs the look.
+    /// The same check after a single read, whose cost it would double. A changed schema makes SQLite compile the
+    /// statement again, so the file is checked only after a compilation.
     #[inline]
     pub(super) fn check_after(
         &self,

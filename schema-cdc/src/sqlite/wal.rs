@@ -1,5 +1,5 @@
-//! Keeping the write-ahead log short. SQLite starts it over only at a moment when no read is open on it, and
-//! reads that overlap leave no such moment.
+//! Keeping the write-ahead log short. SQLite starts it over only when no read is open on it, which never
+//! happens while reads overlap.
 
 use std::fs::File;
 use std::time::{Duration, Instant};

@@ -16,7 +16,8 @@ impl Session<'_> {
     /// After an error, some rows of a range may be gone.
     #[inline]
     pub(super) fn apply_one(&self, op: Op<'_>) -> Result<()> {
-        let (link, engine) = (self.connection(), self.engine);
+        let link = self.connection();
+        let engine = self.engine;
         match op {
             Op::Put { table, key, value, replace } => {
                 link.with(engine.statement(table, Purpose::Put { replace }), |statement| {
@@ -38,8 +39,9 @@ impl Session<'_> {
         }
     }
 
-    fn delete_segment(&self, at: usize, Segment { condition, parameters }: &Segment) -> Result<()> {
-        let (link, table, condition) = (self.connection(), self.engine.tables[at].table(), *condition);
+    fn delete_segment(&self, at: usize, &Segment { condition, ref parameters }: &Segment) -> Result<()> {
+        let link = self.connection();
+        let table = self.engine.tables[at].table();
         let delete = |purpose, cells: &[_]| {
             link.with(self.engine.statement(at, purpose), |statement| {
                 sql::bind_all(statement, cells)?;

@@ -1,21 +1,15 @@
-//! On SQLite, an index on a large table may be built in a copy of it, and nobody can tell afterwards.
+//! Building an index on a large SQLite table.
 
 use schema_cdc::{Options, Sqlite};
 use schema_core::prelude::*;
 
-use crate::site::{Site, all, says, sqlite3};
-use crate::users::{App1, App2, User1, User2, user, users};
+use crate::site::{Site, all, rows, says, sqlite3};
+use crate::users::{App1, App2, User1, user, users};
 
 table!(Tags: Tag(name = "tags") { #[schema(key)] id: i64, #[schema(index)] kind: i64, label: String });
 table!(Tags2: Tag2(name = "tags", version = 2) {
     #[schema(key)] id: i64,
     #[schema(index)] kind: i64,
-    #[schema(unique)] label: String,
-});
-table!(Pairs: Pair(name = "tags") { #[schema(key)] kind: i64, #[schema(key)] id: i64, label: String });
-table!(Pairs2: Pair2(name = "tags", version = 2) {
-    #[schema(key)] kind: i64,
-    #[schema(key)] id: i64,
     #[schema(unique)] label: String,
 });
 
@@ -55,7 +49,8 @@ fn nothing_of_an_adopted_table_is_lost() {
         };
         let before = sorted();
         let (db, reports) = site.open_reporting::<Tags2>();
-        assert_eq!(reports.iter().map(|(_, rows)| *rows).collect::<Vec<_>>(), [4096, 8192, 12288, 13501]);
+        let done: Vec<_> = reports.iter().map(|(_, rows)| *rows).collect();
+        assert!(done.is_sorted() && matches!(done[..], [1..6000, 6000..13501, .., 13501]), "{done:?}");
         assert_eq!(db.find(Tag2::BY_LABEL, "x2").unwrap().map(|tag| tag.id), Some(19998));
         assert_eq!(all(db.index(Tag2::BY_KIND)).len(), 13501);
         assert!(sorted() == before, "{key}: the table changed");
@@ -63,40 +58,37 @@ fn nothing_of_an_adopted_table_is_lost() {
 }
 
 #[test]
-fn a_key_of_several_columns_is_copied_whole() {
-    let site = tags("(kind, id, label, PRIMARY KEY (kind, id)) WITHOUT ROWID");
-    site.open_with::<Pairs>(&Options::default().adopt::<Pair>()).unwrap();
-    let before = sqlite3(&site.path, "SELECT * FROM tags ORDER BY kind, id");
-    assert_eq!(site.open_reporting::<Pairs2>().1.len(), 4);
-    assert!(sqlite3(&site.path, "SELECT * FROM tags ORDER BY kind, id") == before, "the rows changed");
-}
-
-#[test]
-fn a_duplicate_is_named_as_in_a_small_table() {
-    let reporting = Options::default().on_progress(|_| {});
-    let cases = [(9, Options::default()), (5000, Options::default()), (5000, reporting)];
-    let [small, large, copied] = cases.map(|(count, options)| {
-        let site = Site::<Sqlite>::with::<App1, _>(&users(count));
-        site.open::<App1>().put(&User1 { id: 7000, ..user(3) }).unwrap();
-        let before = sqlite3(&site.path, "SELECT * FROM _schema");
-        let refusal = site.open_with::<App2>(&options).unwrap_err();
-        assert_eq!(sqlite3(&site.path, "SELECT * FROM _schema"), before);
-        assert_eq!(site.parts(), ["users"]);
-        refusal
-    });
-    says(&large, "row 7000 of table `users`");
-    assert_eq!((&small, &small), (&large, &copied));
-}
-
-#[test]
-fn a_program_that_keeps_writing_does_not_keep_the_index_out() {
+fn a_duplicate_is_named_and_nothing_changes() {
     let site = Site::<Sqlite>::with::<App1, _>(&users(5000));
-    let path = site.path.clone();
-    let options = Options::default().on_progress(move |at| {
-        if at.rows == 4096 {
-            sqlite3(&path, "DELETE FROM users WHERE id = (SELECT min(id) FROM users)");
-        }
-    });
-    assert_eq!(all(site.open_with::<App2>(&options).unwrap().index(User2::BY_EMAIL)).len(), 4998);
-    assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
+    site.open::<App1>().put(&User1 { id: 7000, ..user(3) }).unwrap();
+    let before = sqlite3(&site.path, "SELECT * FROM _schema");
+    says(&site.refusal::<App2>(), "row 7000 of table `users`");
+    assert_eq!(sqlite3(&site.path, "SELECT * FROM _schema"), before);
+    assert_eq!(site.parts(), ["users"]);
+}
+
+/// Release 0.1.0 built an index by filling a copy of the table. A build of commit 38ddbee wrote this file, and was
+/// killed between `Tag` and `Tag2` with 4,096 of 4,100 rows copied.
+#[test]
+fn a_file_that_the_first_release_left_halfway_opens_whole() {
+    let half_built = || {
+        let site = Site::<Sqlite>::new();
+        std::fs::write(&site.path, include_bytes!("fixtures/half-built-index.db")).unwrap();
+        assert_eq!(sqlite3(&site.path, "SELECT count(*) FROM `_schema_rewrite@tags`"), "4096");
+        site
+    };
+    let records = "SELECT group_concat(key, ' ') FROM _schema";
+
+    let upgraded = half_built();
+    let mut expected: Vec<_> = (0..4100).map(|id| Tag2 { id, kind: id % 3, label: id.to_string() }).collect();
+    expected.sort_by_key(|tag| tag.label.clone());
+    assert_eq!(all(upgraded.open::<Tags2>().index(Tag2::BY_LABEL)), expected);
+    assert_eq!(upgraded.parts(), ["tags", "tags_by_kind", "tags_by_label"]);
+    assert_eq!(sqlite3(&upgraded.path, records), "format table/tags");
+
+    let reverted = half_built();
+    let expected: Vec<_> = (0..4100).map(|id| Tag { id, kind: id % 3, label: id.to_string() }).collect();
+    assert_eq!(rows::<Tag>(&reverted.open::<Tags>()), expected);
+    assert_eq!(reverted.parts(), ["tags", "tags_by_kind"]);
+    assert_eq!(sqlite3(&reverted.path, records), "format table/tags");
 }

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use schema_cdc::Sqlite;
 use schema_core::prelude::*;
 use schema_core::{Catalog, Database, Error, Options};
+use schema_rocks::Rocks;
 
 use crate::capture::replay;
 use crate::site::{Backend, Site, all, fill, rows, says, sqlite3, this_test};
@@ -16,7 +17,6 @@ use crate::users::{
 
 on_both!(
     a_rewrite_resumes_after_each_saved_step,
-    an_index_build_resumes_after_each_saved_step,
     the_old_program_may_write_before_the_resume,
     a_rewrite_survives_a_kill_at_each_disk_call,
     an_index_build_survives_a_kill_at_each_disk_call,
@@ -34,8 +34,7 @@ fn be_victim<E: Backend, C: Catalog>() {
             unreachable!("the process is dead");
         }
     };
-    let is_silent = std::env::var_os("VICTIM_SILENT").is_some();
-    let options = if is_silent { Options::default() } else { Options::default().on_progress(report) };
+    let options = Options::default().on_progress(report);
     drop(Database::<E, C>::open_with(path, &options).unwrap());
     std::process::exit(0);
 }
@@ -94,9 +93,10 @@ fn a_rewrite_resumes_after_each_saved_step<E: Backend>() {
     }
 }
 
-fn an_index_build_resumes_after_each_saved_step<E: Backend>() {
-    be_victim::<E, App2>();
-    let site = Site::<E>::with::<App1, _>(&users(MANY));
+#[test]
+fn an_index_build_on_rocksdb_resumes_after_each_saved_step() {
+    be_victim::<Rocks, App2>();
+    let site = Site::<Rocks>::with::<App1, _>(&users(MANY));
     for done in STEPS {
         kill_after(&site, done);
         let copy = site.copy();
@@ -166,50 +166,15 @@ fn a_rewrite_survives_a_kill_at_each_disk_call<E: Backend>() {
 }
 
 fn an_index_build_survives_a_kill_at_each_disk_call<E: Backend>() {
-    kill_index_builds::<E>(9, EACH_COMMIT);
-}
-
-#[test]
-fn an_index_build_in_a_copy_survives_kills_at_disk_calls() {
-    kill_index_builds::<Sqlite>(4100, 41);
-}
-
-#[test]
-fn an_index_build_that_was_killed_in_one_statement_goes_on_in_saved_steps() {
-    be_victim::<Sqlite, App2>();
-    let kill_at = |site: &Site<Sqlite>, nth: usize| {
-        let (mut strace, inject) =
-            (Command::new("strace"), format!("--inject=pwrite64:signal=KILL:when={nth}"));
-        strace.args(["-f", "-o", "/dev/null", "--trace=pwrite64", &inject]).args(this_test());
-        assert!(was_killed(site, strace.env("VICTIM_SILENT", "")));
-    };
-    let copies = "SELECT count(*) FROM sqlite_master WHERE name = '_schema_rewrite@users'";
-    let site = Site::<Sqlite>::with::<App1, _>(&users(MANY));
-    let is_building = || sqlite3(&site.path, "SELECT count(*) FROM _schema WHERE key = 'building'") == "1";
-    kill_at(&site, 80);
-    assert!(is_building());
-    site.open::<App1>();
-    assert!(!is_building(), "the earlier program gave the build up");
-    // Both builds write far more pages than this, and their bookkeeping far fewer.
-    for expected in ["0", "1"] {
-        kill_at(&site, 80);
-        assert_eq!(sqlite3(&site.path, copies), expected);
-    }
-    assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&users(MANY)));
-    assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
-    assert!(!is_building());
-}
-
-fn kill_index_builds<E: Backend>(count: u32, stride: usize) {
     be_victim::<E, App2>();
-    at_each_disk_call(&Site::<E>::with::<App1, _>(&users(count)), stride, |killed| {
-        let mut expected = users(count);
+    at_each_disk_call(&Site::<E>::with::<App1, _>(&users(9)), EACH_COMMIT, |killed| {
+        let mut expected = users(9);
         let reverted = killed.copy();
         match reverted.open_with::<App1>(&Options::default()) {
             Ok(db) => db.delete::<User1>(expected.remove(0).id).unwrap(),
             Err(error) => assert!(matches!(error, Error::NewerDatabase { .. }), "{error}"),
         }
-        for (site, expected) in [(killed, users(count)), (reverted, expected)] {
+        for (site, expected) in [(killed, users(9)), (reverted, expected)] {
             assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&expected));
             assert_eq!(site.parts(), ["users", "users_by_email", "users_by_level"]);
         }
@@ -217,19 +182,13 @@ fn kill_index_builds<E: Backend>(count: u32, stride: usize) {
 }
 
 #[test]
-fn a_sql_client_may_write_or_add_a_column_before_an_index_build_resumes() {
+fn an_index_build_on_sqlite_that_is_killed_halfway_leaves_nothing_and_starts_over() {
     be_victim::<Sqlite, App2>();
-    let site = Site::<Sqlite>::with::<App1, _>(&users(4100));
+    let site = Site::<Sqlite>::with::<App1, _>(&users(MANY));
     kill_after(&site, 4096);
-    for (change, query, expected) in [
-        ("DELETE FROM users WHERE id = 1", "SELECT count(*) FROM users", "4099"),
-        ("ALTER TABLE users ADD nick DEFAULT 'x'", "SELECT count(nick) FROM users", "4100"),
-    ] {
-        let copy = site.copy();
-        sqlite3(&copy.path, change);
-        assert_eq!(copy.open_reporting::<App2>().1[0].1, 4096);
-        assert_eq!(sqlite3(&copy.path, query), expected);
-    }
+    assert_eq!(site.parts(), ["users"]);
+    assert_eq!(rows::<User1>(&site.open::<App1>()), users(MANY));
+    assert_eq!(all(site.open::<App2>().index(User2::BY_EMAIL)), second(&users(MANY)));
 }
 
 #[test]

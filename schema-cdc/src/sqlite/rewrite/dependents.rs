@@ -20,7 +20,7 @@ pub(in crate::sqlite) fn carried_over(
     if let Some(extra) = columns.iter().find(|name| !is_declared(name)) {
         return refuse(format!(
             "a rewrite would erase its column `{extra}`, which another program added; \
-             save what it holds and drop it first"
+             save its values and drop it first"
         ));
     }
     match undeclarable_clause(&definition(connection, &stored.name)?) {
@@ -35,10 +35,15 @@ pub(in crate::sqlite) fn carried_over(
 /// The first clause of a `CREATE TABLE` that a rewrite does not carry over.
 fn undeclarable_clause(definition: &str) -> Option<String> {
     let words = tokens(definition).into_iter().filter(|token| *token != " ");
-    let (mut words, mut depth, mut has_columns) = (words.map(str::to_ascii_uppercase), 0, false);
+    let mut words = words.map(str::to_ascii_uppercase);
+    let mut depth = 0;
+    let mut has_columns = false;
     while let Some(word) = words.next() {
         match &word[..] {
-            "(" => (depth, has_columns) = (depth + 1, true),
+            "(" => {
+                depth += 1;
+                has_columns = true;
+            }
             ")" => depth -= 1,
             "CHECK" | "AUTOINCREMENT" => return Some(word),
             // Anywhere else it is a name.

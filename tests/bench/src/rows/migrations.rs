@@ -25,9 +25,7 @@ pub fn rewrite(config: &Config) -> Result<Vec<Table>> {
 }
 
 pub fn index_build(config: &Config) -> Result<Vec<Table>> {
-    let steps = [("index build", false), ("index build with `on_progress`", true)]
-        .map(|(name, reports_progress)| (name, Step::AddIndex { reports_progress }));
-    tenfold(config, &steps, [Target::AtMost(12.0), Target::AtMost(1.2)])
+    tenfold(config, &[("index build", Step::AddIndex)], [Target::AtMost(12.0), Target::AtMost(1.2)])
 }
 
 pub fn drop_retired(config: &Config) -> Result<Vec<Table>> {

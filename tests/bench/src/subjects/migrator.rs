@@ -19,7 +19,7 @@ pub enum Step {
     CopyTo(PathBuf),
     Plan,
     AddField,
-    AddIndex { reports_progress: bool },
+    AddIndex,
     Rewrite,
     DropRetired,
 }
@@ -102,12 +102,7 @@ pub fn serve<E: Backend>() -> Result<()> {
 
 impl Request {
     fn options<E: Backend>(&self) -> Options<E::Tuning> {
-        let options = Options::default().tuning(E::tuning(CACHE_BYTES));
-        if let Step::AddIndex { reports_progress: true } = self.step {
-            options.on_progress(|_| {})
-        } else {
-            options
-        }
+        Options::default().tuning(E::tuning(CACHE_BYTES))
     }
 
     /// Opens the database, and times that.
@@ -144,7 +139,7 @@ impl Request {
                 };
                 check(&|row| Ok(db.get::<Extended>(row.id)?.and_then(read))).map(|()| outcome)
             }
-            Step::AddIndex { .. } => {
+            Step::AddIndex => {
                 let (db, outcome) = self.open::<E, WithIndex>()?;
                 let read = |row: Indexed| digest(row.id, &row.name, row.team, row.score, &row.body);
                 let team = |team| db.index(Indexed::BY_TEAM).equals(team).collect::<Result<Vec<_>, _>>();
