@@ -20,7 +20,7 @@ use crate::{Failure, Outcome};
 /// Couchbase's limit.
 pub(super) const MAX_DOCUMENT_BYTES: usize = 20 << 20;
 const PAGE_IDS: usize = 1024;
-/// One call's mishap should not cost a frame its thousands of others.
+/// Each call is retried, since one failure would repeat a frame's thousands of calls.
 const RETRIES: usize = 5;
 
 #[derive(Clone)]
@@ -81,7 +81,7 @@ async fn call<T, F: Future<Output = Result<T, Error>>>(
     }
 }
 
-/// Leaves out the error's context, which holds a row's key and differs from one attempt to the next.
+/// Leaves out the error's context, which has a row's key and differs from one attempt to the next.
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.kind() {
@@ -143,28 +143,40 @@ impl Client {
     pub(super) async fn swap(&self, id: &str, seen: Option<&Stored>, body: &[u8]) -> Outcome<bool> {
         let Handles { keyspace, collection, .. } = &*self.0;
         let (body, flags) = raw_json::encode(&body)?;
-        let write = || async {
-            let level = keyspace.durability.clone();
-            match seen {
-                Some(seen) => {
-                    let options = ReplaceOptions::new().cas(seen.cas).durability_level(level);
-                    Box::pin(collection.replace_raw(id, body, flags, options)).await
-                }
-                None => {
-                    Box::pin(collection.insert_raw(
-                        id,
-                        body,
-                        flags,
-                        InsertOptions::new().durability_level(level),
-                    ))
-                    .await
-                }
-            }
+        let level = || keyspace.durability.clone();
+        let written = if let Some(seen) = seen {
+            let options = ReplaceOptions::new().cas(seen.cas).durability_level(level());
+            call(keyspace.timeout, || collection.replace_raw(id, body, flags, options.clone())).await?
+        } else {
+            let options = InsertOptions::new().durability_level(level());
+            call(keyspace.timeout, || collection.insert_raw(id, body, flags, options.clone())).await?
         };
-        took_effect(call(keyspace.timeout, write).await?)
+        took_effect(written)
     }
 
-    /// Inserts a document unless there is one. Alone among the writes it is not durable: the next one is.
+    /// Writes what `change` makes of a document, unless that is `None`. It starts again if another writer came first.
+    pub(super) async fn update(
+        &self,
+        id: &str,
+        mut change: impl FnMut(Option<&Stored>) -> Outcome<Option<Vec<u8>>>,
+    ) -> Outcome {
+        while let seen = self.get(id).await?
+            && let Some(body) = change(seen.as_ref())?
+            && !self.swap(id, seen.as_ref(), &body).await?
+        {}
+        Ok(())
+    }
+
+    /// Removes a document if it meets the condition. It starts again if another writer came first.
+    pub(super) async fn remove_if(&self, id: &str, condition: impl Fn(&Stored) -> bool) -> Outcome {
+        while let Some(seen) = self.get(id).await?
+            && condition(&seen)
+            && !self.remove(id, Some(&seen)).await?
+        {}
+        Ok(())
+    }
+
+    /// Inserts a document unless there is one. It need not be durable, since a durable write replaces it.
     pub(super) async fn reserve(&self, id: &str, body: Vec<u8>) -> Outcome<Option<Stored>> {
         let (bytes, flags) = raw_json::encode(&body)?;
         match call(self.0.keyspace.timeout, || self.0.collection.insert_raw(id, bytes, flags, None)).await? {
@@ -175,13 +187,13 @@ impl Client {
     }
 
     /// Removes a document; with `seen`, only if it has not changed. Returns whether it did.
-    pub(super) async fn remove(&self, id: &str, seen: Option<&Stored>) -> Outcome<bool> {
+    async fn remove(&self, id: &str, seen: Option<&Stored>) -> Outcome<bool> {
         let mut options = RemoveOptions::new().durability_level(self.0.keyspace.durability.clone());
         options.cas = seen.map(|seen| seen.cas);
         took_effect(call(self.0.keyspace.timeout, || self.0.collection.remove(id, options.clone())).await?)
     }
 
-    /// Writes or removes a document, whatever it holds.
+    /// Writes or removes a document, whatever is in it.
     pub(super) async fn set(&self, id: &str, body: Option<&[u8]>) -> Outcome {
         let Some(body) = body else { return self.remove(id, None).await.map(drop) };
         if body.len() > MAX_DOCUMENT_BYTES {

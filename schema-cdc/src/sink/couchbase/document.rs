@@ -1,4 +1,4 @@
-//! What the documents hold. Each has a `kind`, and a row's own columns are under `data`.
+//! The JSON of the documents. Each has a `kind`, and a row's own columns are under `data`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,7 +41,8 @@ struct Written<'w> {
 
 /// The document of a row or its tombstone. `layout` is the hash of its layout.
 pub(super) fn row(node: &str, row: &Row, layout: &str) -> Vec<u8> {
-    let (change, rowid) = (&row.change, row.change.rowid.map(Cell::Integer));
+    let change = &row.change;
+    let rowid = change.rowid.map(Cell::Integer);
     let written = Written {
         kind: if change.after.is_some() { LIVE } else { DELETED },
         node,
@@ -58,7 +59,7 @@ pub(super) fn row(node: &str, row: &Row, layout: &str) -> Vec<u8> {
     to_json(&written).into_bytes()
 }
 
-/// A tombstone at the lowest position, which holds the place of a new row.
+/// A tombstone at the lowest position, which reserves the id of a new row.
 pub(super) fn blank(node: &str, table: &str) -> Vec<u8> {
     to_json(&json!({ "kind": DELETED, "node": node, "table": table, "epoch": 0, "seq": 0, "time_ms": 0 }))
         .into_bytes()

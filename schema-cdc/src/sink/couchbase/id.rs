@@ -4,8 +4,6 @@
 //! row/NODE/TABLE/KEY    floor/NODE    lease/NODE    layout/HASH    record/KEY
 //! ```
 
-use std::fmt::Write;
-
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
@@ -17,7 +15,7 @@ const MAX_ID: usize = 246;
 /// These leave a key room for its hash.
 const MAX_NODE: usize = 100;
 const MAX_TABLE: usize = 80;
-/// What has a meaning in an id, or in a SQL++ string that holds one. Bytes outside ASCII are escaped too.
+/// What has a meaning in an id, or in a SQL++ string that quotes one. Bytes outside ASCII are escaped too.
 const ESCAPED: &AsciiSet =
     &CONTROLS.add(b'%').add(b'/').add(b',').add(b'\'').add(b'#').add(b' ').add(b'"').add(b'\\');
 
@@ -49,13 +47,7 @@ pub(super) fn row(node: &str, change: &Change) -> String {
         // It always has a `.` or a letter, and `-0.0` is the key `0.0`.
         Cell::Real(value) => format!("{:?}", value + 0.0),
         Cell::Text(text) => format!("'{}'", percent_encode(text, ESCAPED)),
-        Cell::Blob(blob) => {
-            let hex = blob.iter().fold(String::new(), |mut hex, byte| {
-                let _ = write!(hex, "{byte:02x}");
-                hex
-            });
-            format!("x'{hex}'")
-        }
+        Cell::Blob(_) => cell.to_string(),
     };
     let parts: Vec<_> =
         change.key().map(literal).chain(change.rowid.map(|rowid| format!("rowid={rowid}"))).collect();

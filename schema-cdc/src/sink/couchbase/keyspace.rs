@@ -56,7 +56,8 @@ impl Keyspace {
                 Failure::fatal(format_args!("`{name}` is a number of seconds, from 1 to 3600"))
             })
         };
-        let (timeout, lease) = (seconds("timeout", 20)?, seconds("lease", 15)?);
+        let timeout = seconds("timeout", 20)?;
+        let lease = seconds("lease", 15)?;
         Ok(Self { remote, bucket, scope, collection, durability, timeout, lease })
     }
 

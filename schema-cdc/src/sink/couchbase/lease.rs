@@ -1,7 +1,7 @@
-//! Holding a node's name.
+//! Leasing a node's name, so that only one agent writes under it.
 //!
-//! The holder rewrites a document several times in each term. A newcomer watches its CAS: if that moves, the
-//! holder lives; if it stands still for a term, the name is free. No two clocks are compared.
+//! The owner rewrites a document several times in each term. A newcomer watches its CAS: if that moves, the
+//! owner lives; if it stands still for a term, the name is free. No two clocks are compared.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::{Failure, Outcome};
 const RENEWALS_PER_TERM: u32 = 5;
 const LOOKS_PER_TERM: u32 = 30;
 
-/// A name that is held. It is renewed in the background, so that a long sweep or audit does not lose it.
+/// A lease is renewed in the background, so that a long sweep or audit does not lose it.
 pub(super) struct Lease {
     claim: Arc<Claim>,
     renewing: JoinHandle<()>,
@@ -34,24 +34,27 @@ struct Claim {
 }
 
 impl Lease {
-    pub(super) async fn take(client: &Client, node: &str, holder: &str, term: Duration) -> Outcome<Self> {
+    pub(super) async fn take(client: &Client, node: &str, owner: &str, term: Duration) -> Outcome<Self> {
         let id = id::lease(node);
-        let body = json!({ "kind": "lease", "node": node, "holder": holder }).to_string().into_bytes();
-        let (mut watched, mut moves) = (None::<(u64, Instant)>, 0);
+        let body = json!({ "kind": "lease", "node": node, "owner": owner }).to_string().into_bytes();
+        // The other owner's CAS, and when it was first seen.
+        let mut watched: Option<(u64, Instant)> = None;
+        let mut moves = 0;
         let renewed = loop {
             let seen = client.get(&id).await?;
             let is_free = match (seen.as_ref().filter(|seen| seen.body != body), watched) {
                 (None, _) => true,
                 (Some(other), Some((cas, since))) if other.cas == cas => since.elapsed() >= term,
-                // One move may be the last write of a holder that was killed.
+                // One move may be the last write of an owner that was killed.
                 (Some(_), _) if moves == 2 => return Err(Failure::NodeTaken(node.to_owned())),
                 (Some(other), _) => {
                     if watched.is_none() {
                         log::info!(
-                            "another agent has held the name `{node}`; waiting to see if it still runs"
+                            "another agent has leased the name `{node}`; waiting to see if it still runs"
                         );
                     }
-                    (watched, moves) = (Some((other.cas, Instant::now())), moves + 1);
+                    watched = Some((other.cas, Instant::now()));
+                    moves += 1;
                     false
                 }
             };
@@ -67,23 +70,19 @@ impl Lease {
     }
 
     /// Whether no other agent can have taken the name.
-    pub(super) fn is_held(&self) -> bool {
+    pub(super) fn is_valid(&self) -> bool {
         !self.renewing.is_finished() && self.claim.renewed.lock().elapsed() < self.claim.term
     }
 
     pub(super) async fn release(self) -> Outcome {
         self.renewing.abort();
         let Claim { client, id, body, .. } = &*self.claim;
-        while let Some(seen) = client.get(id).await?
-            && seen.body == *body
-            && !client.remove(id, Some(&seen)).await?
-        {}
-        Ok(())
+        client.remove_if(id, |seen| seen.body == *body).await
     }
 }
 
 impl Claim {
-    /// Ends when the document is no longer this holder's.
+    /// Ends when the document is no longer this owner's.
     async fn keep(self: Arc<Self>) {
         loop {
             sleep(self.term / RENEWALS_PER_TERM).await;
@@ -95,7 +94,7 @@ impl Claim {
                     }
                 }
                 Ok(_) => return,
-                // If this goes on, `is_held` says so.
+                // If this goes on, `is_valid` says so.
                 Err(_) => {}
             }
         }

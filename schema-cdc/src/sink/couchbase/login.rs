@@ -50,18 +50,19 @@ struct Login {
 impl Login {
     /// Read for each connection, so that renewed certificates are picked up.
     fn read(keyspace: &Keyspace) -> Outcome<Self> {
-        let (remote, files) = (&keyspace.remote, keyspace.remote.tls_files()?);
+        let remote = &keyspace.remote;
+        let files = remote.tls_files()?;
         let certificates = |option: &str, pem: &[u8]| {
             let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
             found
                 .filter(|found| !found.is_empty())
-                .ok_or_else(|| Failure::fatal(format_args!("`{option}` holds no certificate in PEM form")))
+                .ok_or_else(|| Failure::fatal(format_args!("`{option}` has no certificate in PEM form")))
         };
         let identity = match (files.identity, remote.user(), remote.password()) {
             (Some((chain, key)), ..) => Identity::Certificate(
                 certificates("cert_file", &chain)?,
                 PrivateKeyDer::from_pem_slice(&key)
-                    .map_err(|_| Failure::fatal("`key_file` holds no unencrypted private key in PEM form"))?,
+                    .map_err(|_| Failure::fatal("`key_file` has no unencrypted private key in PEM form"))?,
             ),
             (None, Some(user), Some(password)) => Identity::Password(user, password.to_owned()),
             (None, None, _) => {

@@ -11,12 +11,12 @@ mod rows;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join};
+use futures_util::future::join_all;
 use tokio::runtime::Runtime;
 
 use super::{Position, Records, Refusal, Row, Sink};
 use crate::{Failure, Outcome, remote};
-use client::Client;
+use client::{Client, Stored};
 pub use keyspace::Keyspace;
 use lease::Lease;
 
@@ -29,7 +29,7 @@ pub(crate) struct CouchbaseSink {
     create: bool,
     has_connected: bool,
     /// Tells this sink's leases from those of others.
-    holder: String,
+    owner: String,
     session: Option<Session>,
 }
 
@@ -46,8 +46,8 @@ impl CouchbaseSink {
     ///
     /// A cluster that cannot be reached is tried again by each call. One that refuses is an error here.
     pub(crate) fn open(keyspace: Keyspace, create: bool) -> Outcome<Self> {
-        let holder = format!("{:032x}", fastrand::u128(..));
-        let mut sink = Self { keyspace, create, has_connected: false, holder, session: None };
+        let owner = format!("{:032x}", fastrand::u128(..));
+        let mut sink = Self { keyspace, create, has_connected: false, owner, session: None };
         match sink.run(async |_| Ok(())) {
             Ok(()) | Err(Failure::Transient(_)) => Ok(sink),
             Err(failure) => Err(failure),
@@ -168,41 +168,38 @@ impl Records for CouchbaseSink {
         change: &mut dyn FnMut(Option<String>) -> Outcome<Option<String>>,
     ) -> Outcome {
         let id = id::record(key);
-        self.run(async |client| {
-            loop {
-                let seen = client.get(&id).await?;
-                let text = seen.as_ref().map(|seen| document::record_text(&id, &seen.body)).transpose()?;
-                let Some(text) = change(text)? else { return Ok(()) };
-                if client.swap(&id, seen.as_ref(), &document::record(&text)).await? {
-                    return Ok(());
-                }
-            }
-        })
+        let rewrite = |seen: Option<&Stored>| {
+            let text = seen.map(|seen| document::record_text(&id, &seen.body)).transpose()?;
+            Ok(change(text)?.as_deref().map(document::record))
+        };
+        self.run(async |client| client.update(&id, rewrite).await)
     }
 
     fn keys(&mut self, prefix: &str) -> Outcome<Vec<String>> {
         let prefix = id::record(prefix);
         let ids = self.run(async |client| {
             // A listing starts after its prefix, which may be a key itself.
-            let (exact, mut page) = try_join(client.get(&prefix), client.ids(&prefix, &prefix)).await?;
-            let mut ids = Vec::from_iter(exact.map(|_| prefix.clone()));
-            loop {
-                ids.append(&mut page.ids);
-                let Some(after) = page.more_after else { return Ok(ids) };
-                page = client.ids(&prefix, &after).await?;
+            let mut ids = Vec::from_iter(client.get(&prefix).await?.map(|_| prefix.clone()));
+            let mut next = Some(String::new());
+            while let Some(after) = next {
+                let page = client.ids(&prefix, &after).await?;
+                ids.extend(page.ids);
+                next = page.more_after;
             }
+            Ok(ids)
         })?;
         Ok(ids.iter().filter_map(|id| id.strip_prefix(id::RECORD)).map(str::to_owned).collect())
     }
 
     fn claim(&mut self, node: &str) -> Outcome {
-        let (holder, term) = (self.holder.clone(), self.keyspace.lease);
+        let owner = self.owner.clone();
+        let term = self.keyspace.lease;
         self.in_session(|session| match session.leases.get(node) {
-            Some(lease) if lease.is_held() => Ok(()),
+            Some(lease) if lease.is_valid() => Ok(()),
             // Another agent may have come and gone, so the caller must read the node's mark again.
             Some(_) => Err(Failure::transient(format_args!("the lease on the name `{node}` has lapsed"))),
             None => {
-                let lease = session.runtime.block_on(Lease::take(&session.client, node, &holder, term))?;
+                let lease = session.runtime.block_on(Lease::take(&session.client, node, &owner, term))?;
                 session.leases.insert(node.to_owned(), lease);
                 Ok(())
             }

@@ -51,13 +51,14 @@ pub(super) async fn apply(client: &Client, node: &str, rows: &[Row]) -> Outcome<
         .await?;
     // Rows that were passed over are included: an earlier attempt may have written them and died before this.
     let floors = self::floors(client, node).await?;
-    let (mut refusals, mut sunk) = (Vec::new(), Vec::new());
+    let mut refusals = Vec::new();
+    let mut below_floor = Vec::new();
     for (id, index, (stored, refused)) in written {
         let floor = floors.of(Some(&rows[index].change.layout.table));
-        sunk.extend(stored.filter(|stored| *stored < floor).map(|_| (id, floor)));
+        below_floor.extend(stored.filter(|stored| *stored < floor).map(|_| (id, floor)));
         refusals.extend(refused);
     }
-    erase(client, sunk).await?;
+    erase(client, below_floor).await?;
     refusals.sort();
     Ok(refusals)
 }
@@ -68,17 +69,19 @@ impl Batch<'_> {
     async fn write(&self, id: &str, changes: &[usize]) -> Outcome<(Option<Position>, Vec<Refusal>)> {
         'read: loop {
             let seen = self.client.get(id).await?;
-            let (stored, mut refusals) = (seen.as_ref().map(document::position), Vec::new());
+            let stored = seen.as_ref().map(document::position);
+            let mut refusals = Vec::new();
             for &index in changes.iter().rev() {
                 let row = &self.rows[index];
-                let (position, layout) = (row.position(), &row.change.layout);
+                let position = row.position();
+                let layout = &row.change.layout;
                 if position < self.floors.of(Some(&layout.table)) || Some(position) < stored {
                     break;
                 }
                 let body = document::row(self.node, row, &self.layouts[&Arc::as_ptr(layout)]);
                 if body.len() > MAX_DOCUMENT_BYTES {
                     let reason = "the row is too large for a Couchbase document of 20 MiB; \
-                                  leave its large column out with `enable --exclude`";
+                                  exclude its large column";
                     refusals.push((index, reason.to_owned()));
                 } else if self.replace(id, seen.as_ref(), &layout.table, &body).await? {
                     return Ok((Some(position), refusals));
@@ -104,7 +107,8 @@ impl Batch<'_> {
 
 /// Stores the layouts that are not there yet, and returns the hash of each.
 async fn store_layouts(client: &Client, rows: &[Row]) -> Outcome<HashMap<*const Layout, String>> {
-    let (mut hashes, mut bodies) = (HashMap::new(), HashMap::new());
+    let mut hashes = HashMap::new();
+    let mut bodies = HashMap::new();
     for layout in rows.iter().map(|row| &row.change.layout) {
         hashes.entry(Arc::as_ptr(layout)).or_insert_with(|| {
             let body = to_json(&SharedLayout { layout: layout.clone() }).into_bytes();
@@ -128,30 +132,19 @@ async fn floors(client: &Client, node: &str) -> Outcome<Floors> {
 
 /// Removes each document if it is below the floor beside it.
 async fn erase(client: &Client, documents: impl IntoIterator<Item = (&String, Position)>) -> Outcome {
-    let erase_one = |(id, floor): (&String, Position)| {
-        let id = id.clone();
-        async move {
-            while let Some(seen) = client.get(&id).await?
-                && document::position(&seen) < floor
-                && !client.remove(&id, Some(&seen)).await?
-            {}
-            Outcome::Ok(())
-        }
+    let erase_one = async |(id, floor): (&String, Position)| {
+        client.remove_if(id, |seen| document::position(seen) < floor).await
     };
     stream::iter(documents).map(erase_one).buffer_unordered(READS_IN_FLIGHT).try_collect().await
 }
 
 pub(super) async fn keep(client: &Client, node: &str, rows: &[Row]) -> Outcome {
-    let keep_one = |row: &Row| {
-        let (id, position) = (id::row(node, &row.change), row.position());
-        async move {
-            while let Some(seen) = client.get(&id).await?
-                && let Some(body) = document::moved_up(&seen, position)
-                && body.len() <= MAX_DOCUMENT_BYTES
-                && !client.swap(&id, Some(&seen), &body).await?
-            {}
-            Outcome::Ok(())
-        }
+    let keep_one = async |row: &Row| {
+        let move_up = |seen: Option<&Stored>| {
+            let body = seen.and_then(|seen| document::moved_up(seen, row.position()));
+            Ok(body.filter(|body| body.len() <= MAX_DOCUMENT_BYTES))
+        };
+        client.update(&id::row(node, &row.change), move_up).await
     };
     stream::iter(rows).map(keep_one).buffer_unordered(READS_IN_FLIGHT).try_collect().await
 }
@@ -160,22 +153,22 @@ pub(super) async fn raise_floor(
     client: &Client,
     node: &str,
     table: Option<&str>,
-    floor: Position,
+    mut floor: Position,
 ) -> Outcome {
     let id = id::floor(node);
-    let floor = loop {
-        let seen = client.get(&id).await?;
-        let mut floors = document::floors(&id, seen.as_ref())?;
-        // The sweep runs all the same: whoever raised it may have died before the end of theirs.
+    let raise = |seen: Option<&Stored>| {
+        let mut floors = document::floors(&id, seen)?;
         if floors.of(table) >= floor {
-            break floors.of(table);
+            floor = floors.of(table);
+            return Ok(None);
         }
         floors.raise(table, floor);
-        if client.swap(&id, seen.as_ref(), to_json(&NodeFloors { floors }).as_bytes()).await? {
-            break floor;
-        }
+        Ok(Some(to_json(&NodeFloors { floors }).into_bytes()))
     };
-    let (prefix, mut next) = (id::rows(node, table), Some(String::new()));
+    client.update(&id, raise).await?;
+    // The sweep runs even if the floor was already this high: whoever raised it may have died during theirs.
+    let prefix = id::rows(node, table);
+    let mut next = Some(String::new());
     while let Some(after) = next {
         let page = client.ids(&prefix, &after).await?;
         erase(client, page.ids.iter().map(|id| (id, floor))).await?;
@@ -191,8 +184,10 @@ pub(super) async fn read_back(
     table: &str,
     mut after: String,
 ) -> Outcome<(Vec<Row>, String)> {
-    let (prefix, mut layouts) = (id::rows(node, Some(table)), HashMap::<String, Option<Arc<Layout>>>::new());
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let prefix = id::rows(node, Some(table));
+    let mut layouts = HashMap::new();
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     loop {
         let page = client.ids(&prefix, &after).await?;
         for ids in page.ids.chunks(READS_IN_FLIGHT) {
@@ -211,7 +206,7 @@ pub(super) async fn read_back(
                 break;
             }
         }
-        // A page may hold nothing but tombstones.
+        // A page may have nothing but tombstones.
         if !rows.is_empty() || page.more_after.is_none() {
             return Ok((rows, after));
         }
@@ -220,7 +215,9 @@ pub(super) async fn read_back(
 
 /// The tables in which a node has documents. The first of each names it, and the rest are skipped.
 pub(super) async fn tables(client: &Client, node: &str) -> Outcome<Vec<String>> {
-    let (prefix, mut after, mut tables) = (id::rows(node, None), String::new(), Vec::new());
+    let prefix = id::rows(node, None);
+    let mut after = String::new();
+    let mut tables = Vec::new();
     while let Some(first) = client.ids(&prefix, &after).await?.ids.into_iter().next() {
         let table = client.get(&first).await?.as_ref().and_then(document::table);
         let table = table.filter(|table| first.starts_with(&id::rows(node, Some(table))));

@@ -157,7 +157,7 @@ fn a_row_that_is_too_large_is_refused_alone_and_only_while_it_is_the_newest() {
 }
 
 #[test]
-fn a_lease_is_renewed_without_calls_and_a_holder_that_lost_it_is_told() {
+fn a_lease_is_renewed_without_calls_and_an_owner_that_lost_it_is_told() {
     let cluster = Cluster::start();
     let (mut first, mut second) = (cluster.open("lease=600"), cluster.open("lease=1"));
     (0..50).for_each(|_| first.records().claim("n").unwrap());

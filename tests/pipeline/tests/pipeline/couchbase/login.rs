@@ -85,7 +85,7 @@ fn tls_works_and_wrong_certificates_are_refused() {
     let cluster = start(Tls::new(&ca).unwrap());
     cluster.refuses(&cluster.url(""), None, "not trusted");
     cluster.refuses(&cluster.url("ca_file=theirs.ca"), None, "not trusted");
-    cluster.refuses(&cluster.url("ca_file=ours.key"), None, "`ca_file` holds no certificate");
+    cluster.refuses(&cluster.url("ca_file=ours.key"), None, "`ca_file` has no certificate");
     cluster.refuses(&(cluster.bare_url() + "?ca_file=ours.ca"), Some("wrong-secret"), "password is wrong");
     cluster.deliver(&cluster.url("ca_file=ours.ca"));
     cluster.mirrors().unwrap();
