@@ -42,7 +42,8 @@ pub fn check(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<(Option<u32>, Ve
 }
 
 pub(super) fn differences(versions: &Versions, shapes: &Shapes) -> Vec<Difference> {
-    let (newest, mut found) = (versions.newest().unwrap_or(0), Vec::new());
+    let newest = versions.newest().unwrap_or(0);
+    let mut found = Vec::new();
     for (layout, defaults) in &shapes.tables {
         let changes = match versions.stage(&layout.table, newest) {
             Some(stage) if is_same_shape(&stage.layout, layout) => continue,
@@ -55,13 +56,9 @@ pub(super) fn differences(versions: &Versions, shapes: &Shapes) -> Vec<Differenc
             needs,
         }));
     }
-    let is_gone = |table: &&String| {
-        versions.stage(table, newest).is_some()
-            && shapes.tables.iter().all(|(layout, _)| layout.table != **table)
-    };
-    let tables = shapes.tables.iter().map(|(layout, _)| &layout.table);
-    let added = either(tables.filter(|table| versions.stage(table, newest).is_none()));
-    for table in versions.tables.keys().filter(is_gone) {
+    let tables = || shapes.tables.iter().map(|(layout, _)| &layout.table);
+    let added = either(tables().filter(|table| versions.stage(table, newest).is_none()));
+    for table in versions.tables_in(newest).filter(|table| tables().all(|kept| kept != *table)) {
         let needs = added.as_ref().map(|added| {
             format!(
                 "an answer: was it renamed to {added}? Versions do not rename tables, so older nodes' rows \

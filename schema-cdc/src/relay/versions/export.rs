@@ -40,23 +40,22 @@ pub struct Exported {
 /// Writes the shapes as the next version in `dir`, unless they are those of the newest. The same shapes always
 /// give the same bytes.
 pub fn export(shapes: &Shapes, dir: impl AsRef<Path>) -> Outcome<Exported> {
-    let (dir, io) = (dir.as_ref(), |error| Failure::fatal(error).at(dir.as_ref().display()));
+    let dir = dir.as_ref();
+    let io = |error| Failure::fatal(error).at(dir.display());
     if shapes.tables.is_empty() {
         return Err(Failure::fatal("there is no captured table to export"));
     }
     folder::check_pulled(dir)?;
     fs::create_dir_all(dir).map_err(io)?;
     let versions = Versions::load_any(dir)?;
-    let (newest, differences) =
-        (versions.newest().unwrap_or(0), super::check::differences(&versions, shapes));
+    let newest = versions.newest().unwrap_or(0);
+    let differences = super::check::differences(&versions, shapes);
     if newest > 0 && differences.is_empty() {
         return Ok(Exported { version: newest, is_new: false, differences });
     }
-    // Far more often a node that has not upgraded than a wish to undo the later versions in the whole sink.
-    let tables =
-        |version| versions.tables.keys().filter(|table| versions.stage(table, version).is_some()).count();
-    if let Some(older) =
-        versions.version_of(&shapes.layouts()).filter(|older| tables(*older) == shapes.tables.len())
+    // This is usually a node that has not upgraded, not a wish to undo the later versions in the whole sink.
+    if let Some(older) = versions.version_of(&shapes.layouts())
+        && versions.tables_in(older).count() == shapes.tables.len()
     {
         return Err(Failure::fatal(format_args!(
             "these are the tables of v{older}, and the newest is v{newest}; export from an upgraded node, or copy \

@@ -173,14 +173,14 @@ impl Versions {
 
     fn add(&mut self, version: u32, file: &Text, script: Option<Text>) -> Outcome {
         let descriptor: Descriptor = serde_json::from_str(&file.text).map_err(|error| {
-            let (text, place) =
-                (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
+            let text = error.to_string();
+            let location = format!(" at line {} column {}", error.line(), error.column());
             let advice = if error.is_data() { "" } else { "; the file must be plain JSON, with no comments" };
             Failure::fatal(format_args!(
                 "{}:{}: {}{advice}",
                 file.path.display(),
                 error.line(),
-                text.trim_end_matches(&place)
+                text.trim_end_matches(&location)
             ))
         })?;
         let layout = descriptor.layout().map_err(|(name, why)| file.blame(name, why))?;
@@ -223,10 +223,12 @@ impl Versions {
                 .copied()
                 .filter(|version| layouts.iter().all(|layout| has(*version, layout)))
         };
-        let has_no_other = |version: &u32| {
-            self.tables.keys().filter(|table| self.stage(table, *version).is_some()).count() == layouts.len()
-        };
+        let has_no_other = |version: &u32| self.tables_in(*version).count() == layouts.len();
         matching().find(has_no_other).or_else(|| matching().next())
+    }
+
+    pub(super) fn tables_in(&self, version: u32) -> impl Iterator<Item = &String> {
+        self.tables.keys().filter(move |table| self.stage(table, version).is_some())
     }
 
     pub(super) fn stage(&self, table: &str, version: u32) -> Option<&Stage> {
@@ -247,11 +249,13 @@ impl Versions {
 /// A node's version is known by its shape, so a shape that comes again must mean what it meant before.
 fn check_told_apart(stages: &[Stage], file: &Text) -> Outcome {
     let Some(last) = stages.last() else { return Ok(()) };
-    for (place, column) in last.layout.columns.iter().enumerate() {
-        let mut place = Some(place);
+    for (at, column) in last.layout.columns.iter().enumerate() {
+        // The column's position in ever older versions, for as long as they have it.
+        let mut position = Some(at);
         for pair in stages.windows(2).rev() {
-            let (before, after) = (&pair[0].layout, &pair[1]);
-            place = place.and_then(|at| match (&after.step, &after.descriptor.columns[at]) {
+            let before = &pair[0].layout;
+            let after = &pair[1];
+            position = position.and_then(|at| match (&after.step, &after.descriptor.columns[at]) {
                 (Some(step), _) => step.source(at),
                 (None, column) => column
                     .renamed_from
@@ -259,7 +263,7 @@ fn check_told_apart(stages: &[Stage], file: &Text) -> Outcome {
                     .and_then(|name| before.position(name))
                     .or(before.position(&column.name)),
             });
-            if let Some(was) = place.map(|at| &before.columns[at].name).filter(|was| **was != column.name)
+            if let Some(was) = position.map(|at| &before.columns[at].name).filter(|was| **was != column.name)
                 && is_same_shape(before, &last.layout)
             {
                 let version = pair[0].version;

@@ -1,12 +1,13 @@
 //! Rows carried to the newest version of their table.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use schema_core::Cell;
-use schema_core::changes::Layout;
+use schema_core::changes::{Column, Layout};
 
 use super::descriptor::{extra_columns, is_same_shape};
-use super::step::{Stage, stamp};
+use super::step::{Scripts, Stage, stamp};
 
 /// How rows of one layout reach the newest version of their table.
 pub(super) struct Route {
@@ -21,9 +22,15 @@ pub(super) struct Route {
     stage: usize,
     /// Where each of the stage's columns is in the row.
     order: Vec<usize>,
-    /// Where each added column is in the row, the first later stage that has it, and its place there. One that
-    /// no stage has goes last.
-    extras: Vec<(usize, Option<usize>, usize)>,
+    extras: Vec<Extra>,
+}
+
+/// A column that the node has and its version lacks.
+struct Extra {
+    from: usize,
+    /// The first later stage that has it. With none, it goes after the newest stage's columns.
+    joins: Option<usize>,
+    to: usize,
 }
 
 impl Route {
@@ -33,22 +40,20 @@ impl Route {
             .iter()
             .enumerate()
             .filter_map(|(at, stage)| Some((at, extra_columns(&stage.layout, found)?)));
+        // The same shape if there is one, or else the closest; of equals, the newest.
         let (stage, added) = fitting.min_by_key(|(at, added)| {
-            (!is_same_shape(&stages[*at].layout, found), added.len(), usize::MAX - at)
+            (!is_same_shape(&stages[*at].layout, found), added.len(), Reverse(*at))
         })?;
         let mut layout = Layout::clone(&stages.last()?.layout);
         let mut extras = Vec::new();
         for column in added {
-            let place = |at: usize| {
-                let columns = &stages[at].layout.columns;
-                Some((
-                    Some(at),
-                    columns.iter().position(|known| known.name.eq_ignore_ascii_case(&column.name))?,
-                ))
+            let in_stage = |at: usize| {
+                let is_same = |known: &Column| known.name.eq_ignore_ascii_case(&column.name);
+                Some((Some(at), stages[at].layout.columns.iter().position(is_same)?))
             };
             let (joins, to) =
-                (stage + 1..stages.len()).find_map(place).unwrap_or((None, layout.columns.len()));
-            extras.push((found.position(&column.name)?, joins, to));
+                (stage + 1..stages.len()).find_map(in_stage).unwrap_or((None, layout.columns.len()));
+            extras.push(Extra { from: found.position(&column.name)?, joins, to });
             layout.columns.extend(joins.is_none().then(|| column.clone()));
         }
         Some(Self {
@@ -68,21 +73,16 @@ impl Route {
         })
     }
 
-    pub(super) fn lift(
-        &self,
-        stages: &[Stage],
-        row: &[Cell],
-        use_scripts: bool,
-    ) -> Result<Vec<Cell>, String> {
+    pub(super) fn lift(&self, stages: &[Stage], row: &[Cell], scripts: Scripts) -> Result<Vec<Cell>, String> {
         let mut cells: Vec<_> = self.order.iter().map(|at| row[*at].clone()).collect();
         let join = |cells: &mut [Cell], stage: Option<usize>| {
-            for (from, _, to) in self.extras.iter().filter(|(_, joins, _)| *joins == stage) {
-                cells[*to] = row[*from].clone();
+            for extra in self.extras.iter().filter(|extra| extra.joins == stage) {
+                cells[extra.to] = row[extra.from].clone();
             }
         };
         for (at, pair) in (self.stage + 1..).zip(stages[self.stage..].windows(2)) {
             cells = match &pair[1].step {
-                Some(step) => step.apply(&cells, use_scripts)?,
+                Some(step) => step.apply(&cells, scripts)?,
                 // The same shape, perhaps in another order.
                 None => pair[1]
                     .layout

@@ -1,6 +1,6 @@
 //! Schema versions across a fleet.
 //!
-//! `DIR/vN/` holds, for each table, `TABLE.json` (its columns, with declared renames and defaults), `TABLE.sql`
+//! `DIR/vN/` has, for each table, `TABLE.json` (its columns, with declared renames and defaults), `TABLE.sql`
 //! (the same for people) and perhaps `TABLE.lua`, which lifts a row from the version before.
 
 mod check;

@@ -4,6 +4,7 @@ use schema_core::Cell;
 
 use super::folder::Versions;
 use super::lift::Route;
+use super::step::Scripts;
 use crate::sink::json::{JsonRow, parse_cell};
 use crate::{Failure, Outcome};
 
@@ -38,7 +39,7 @@ impl Versions {
         let stages = &stages[stages.partition_point(|earlier| earlier.version < stage.version)..];
         let route = Route::find(stages, &stage.layout)
             .ok_or_else(|| Failure::fatal("the version does not fit itself"))?;
-        let lifted = route.lift(stages, &cells, true).map_err(Failure::Fatal)?;
+        let lifted = route.lift(stages, &cells, Scripts::Run).map_err(Failure::Fatal)?;
         Ok(schema_core::backend::to_json(&JsonRow(&route.layout, &lifted)))
     }
 }

@@ -30,8 +30,10 @@ pub(super) struct Script {
     old_names: Vec<LuaString>,
     new_names: Vec<LuaString>,
     key: Vec<usize>,
-    /// `FILE:LINE` of the function.
-    place: String,
+    /// `vN/TABLE.lua`.
+    file: String,
+    /// The line on which `lift` is defined.
+    line: usize,
 }
 
 /// Lua's strings are SQL's text, so a blob needs a type of its own. Its bytes are a Lua string attached to it,
@@ -75,8 +77,8 @@ fn limit_time(lua: &Lua, file: String, spent: Arc<Mutex<(u32, Instant)>>) -> mlu
             frame.current_line().filter(|_| frame.source().source.is_some_and(|name| name.starts_with('@')))
         };
         let line = (0..1000).map_while(|level| lua.inspect_stack(level, line_in_script)).flatten().next();
-        let place = line.map_or_default(|line| format!("{file}:{line}: "));
-        Err(mlua::Error::runtime(format!("{place}it ran for more than {limit}")))
+        let location = line.map_or_default(|line| format!("{file}:{line}: "));
+        Err(mlua::Error::runtime(format!("{location}it ran for more than {limit}")))
     })
 }
 
@@ -94,10 +96,10 @@ impl Script {
                 StdLib::STRING | StdLib::TABLE | StdLib::MATH | StdLib::UTF8,
                 LuaOptions::default(),
             )?;
-            let sandbox: Function = lua
-                .load(include_str!("sandbox.lua"))
-                .set_name(format!("={SANDBOX}"))
-                .call((Value::NULL, lua.create_function(Blob::create)?))?;
+            let load = |code| lua.load(code).set_name(format!("={SANDBOX}"));
+            let sandbox: Function =
+                load(include_str!("sandbox.lua")).call((Value::NULL, lua.create_function(Blob::create)?))?;
+            load(include_str!("patterns.lua")).call::<()>(Value::NULL)?;
             let spent = Arc::new(Mutex::new((0, Instant::now())));
             limit_time(&lua, name.clone(), spent.clone())?;
             lua.set_memory_limit(MAX_MEMORY)?;
@@ -117,7 +119,6 @@ impl Script {
                     .map(|column| lua.create_string(&column.name))
                     .collect::<mlua::Result<Vec<_>>>()
             };
-            let place = format!("{name}:{}", lift.info().line_defined.unwrap_or(1));
             Ok(Self {
                 old_names: names(old)?,
                 new_names: names(new)?,
@@ -126,10 +127,11 @@ impl Script {
                 sandbox,
                 chunk,
                 spent,
-                place,
+                file: name.clone(),
+                line: lift.info().line_defined.unwrap_or(1),
             })
         };
-        build().map_err(|error| Failure::Fatal(describe(&error, &name, &format!("{name}:1"))))
+        build().map_err(|error| Failure::Fatal(describe(&error, &name, 1)))
     }
 
     /// Calls `lift` with the old row's columns and, over them, the `declared` new ones.
@@ -139,8 +141,7 @@ impl Script {
             Err(mlua::Error::MemoryError(_)) => self.lua.gc_collect().and_then(|()| self.call(old, declared)),
             result => result,
         };
-        let file = self.place.rsplit_once(':').map_or("", |(file, _)| file);
-        result.map_err(|error| describe(&error, file, &self.place))
+        result.map_err(|error| describe(&error, &self.file, self.line))
     }
 
     fn call(&self, old: &[Cell], declared: &[Cell]) -> mlua::Result<Vec<Cell>> {
@@ -195,9 +196,10 @@ fn from_lua(value: &Value) -> Option<Cell> {
     })
 }
 
-/// The error in one line that starts with its file and line. `place` stands in where Lua gives none.
-fn describe(error: &mlua::Error, file: &str, place: &str) -> String {
-    let (mut cause, mut trace) = (error, "");
+/// The error in one line that starts with its file and line. `line` stands in where Lua gives none.
+fn describe(error: &mlua::Error, file: &str, line: usize) -> String {
+    let mut cause = error;
+    let mut trace = "";
     while let mlua::Error::CallbackError { cause: inner, traceback } = cause {
         (cause, trace) = (inner, traceback);
     }
@@ -213,15 +215,13 @@ fn describe(error: &mlua::Error, file: &str, place: &str) -> String {
     let message = located(first)
         .filter(|(shown, ..)| is_file(shown) || *shown == SANDBOX)
         .map_or(first, |found| found.2);
-    match text.lines().chain(trace.lines()).filter_map(located).find(|(shown, ..)| is_file(shown)) {
-        Some((_, line, _)) => format!("{file}:{line}: {message}"),
-        None => format!("{place}: {message}"),
-    }
+    let innermost = text.lines().chain(trace.lines()).filter_map(located).find(|(shown, ..)| is_file(shown));
+    format!("{file}:{}: {message}", innermost.map_or(line, |(_, line, _)| line))
 }
 
 /// Splits `FILE:LINE: REST`.
-fn located(text: &str) -> Option<(&str, u32, &str)> {
-    let (place, rest) = text.trim_start().split_once(": ")?;
-    let (file, line) = place.rsplit_once(':')?;
+fn located(text: &str) -> Option<(&str, usize, &str)> {
+    let (location, rest) = text.trim_start().split_once(": ")?;
+    let (file, line) = location.rsplit_once(':')?;
     Some((file, line.parse().ok()?, rest))
 }

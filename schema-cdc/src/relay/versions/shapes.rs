@@ -11,14 +11,15 @@ use crate::{Failure, Outcome, capture};
 
 /// The captured tables of a database or a catalog.
 pub struct Shapes {
-    /// Each table, and for each column what rows from before it was added hold, where that is known.
+    /// Each table, and for each column the value of rows that are older than it, where that is known.
     pub(super) tables: Vec<(Arc<Layout>, Vec<Option<Cell>>)>,
 }
 
 impl Shapes {
     /// What a SQLite file captures, or would capture if it were enabled.
     pub fn of_database(path: impl AsRef<Path>) -> Outcome<Self> {
-        let (scratch, mut tables) = (rusqlite::Connection::open_in_memory()?, Vec::new());
+        let scratch = rusqlite::Connection::open_in_memory()?;
+        let mut tables = Vec::new();
         let layouts = capture::inspect(&path)?.0.tables;
         let shapes: Vec<_> = capture::read_schema(path.as_ref(), |connection| {
             layouts.iter().map(|layout| sql::introspect::shape(connection, &layout.table)).collect()

@@ -30,6 +30,13 @@ pub(super) struct Step {
     script: Option<Script>,
 }
 
+/// Whether a row goes through the scripts, or only through the declared renames and defaults.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scripts {
+    Run,
+    Skip,
+}
+
 enum Source {
     Column(usize),
     Value(Cell),
@@ -45,14 +52,16 @@ impl Step {
     ) -> Outcome<Self> {
         let mut sources = Vec::new();
         for column in &descriptor.columns {
-            sources.push(match (&column.renamed_from, old.position(&column.name), &column.default) {
-                (Some(name), ..) => Source::Column(old.position(name).ok_or_else(|| file.blame(name, "is not a column of the version before"))?),
-                (None, Some(at), _) => Source::Column(at),
-                (None, None, Some(default)) => Source::Value(default.clone()),
-                (None, None, None) if script.is_some() => Source::Value(Cell::Null),
-                (None, None, None) => {
-                    return Err(file.blame(&column.name, "is new, so older rows need a value: give it `renamed_from` or `default`, or add a script"));
-                }
+            sources.push(if let Some(name) = &column.renamed_from {
+                let unknown = || file.blame(name, "is not a column of the version before");
+                Source::Column(old.position(name).ok_or_else(unknown)?)
+            } else if let Some(at) = old.position(&column.name) {
+                Source::Column(at)
+            } else if column.default.is_some() || script.is_some() {
+                Source::Value(column.default.clone().unwrap_or(Cell::Null))
+            } else {
+                let why = "is new, so older rows need a value: give it `renamed_from` or `default`, or add a script";
+                return Err(file.blame(&column.name, why));
             });
         }
         let old_key =
@@ -84,18 +93,19 @@ impl Step {
         if let Source::Column(old) = self.sources[at] { Some(old) } else { None }
     }
 
-    /// Without `use_script`, only what is declared is done.
-    #[cfg_attr(not(feature = "lua"), allow(clippy::unnecessary_wraps, reason = "only a script can fail"))]
-    pub(super) fn apply(&self, old: &[Cell], use_script: bool) -> Result<Vec<Cell>, String> {
+    #[cfg_attr(
+        not(feature = "lua"),
+        allow(clippy::unnecessary_wraps, unused_variables, reason = "only a script can fail")
+    )]
+    pub(super) fn apply(&self, old: &[Cell], scripts: Scripts) -> Result<Vec<Cell>, String> {
         let declared = self.sources.iter().map(|source| match source {
             Source::Column(at) => old[*at].clone(),
             Source::Value(value) => value.clone(),
         });
         #[cfg(feature = "lua")]
-        if let Some(script) = self.script.as_ref().filter(|_| use_script) {
+        if let Some(script) = self.script.as_ref().filter(|_| scripts == Scripts::Run) {
             return script.run(old, &declared.collect::<Vec<_>>());
         }
-        let _ = use_script;
         Ok(declared.collect())
     }
 }

@@ -9,6 +9,7 @@ use schema_core::changes::{Change, Layout};
 
 use super::folder::{Versions, entries};
 use super::lift::Route;
+use super::step::Scripts;
 use crate::Outcome;
 use crate::sink::{Row, RowHasher};
 
@@ -30,8 +31,10 @@ pub(in crate::relay) struct Watched {
     routes: HashMap<Arc<Layout>, Option<Arc<Route>>>,
     /// The last lookup, since runs of changes share their layout.
     last: Option<(Arc<Layout>, Option<Arc<Route>>)>,
-    /// The folder as it was last loaded, and as it was last seen.
-    listings: [Listing; 2],
+    /// The folder as it was last loaded.
+    loaded: Listing,
+    /// The folder at the last poll.
+    seen: Listing,
     polled: Instant,
 }
 
@@ -56,7 +59,8 @@ impl Watched {
             versions: Versions::load(dir)?,
             routes: HashMap::new(),
             last: None,
-            listings: [seen.clone(), seen],
+            loaded: seen.clone(),
+            seen,
             polled: Instant::now(),
         })
     }
@@ -72,18 +76,19 @@ impl Watched {
             return false;
         }
         self.polled = Instant::now();
-        let [loaded, seen] = &mut self.listings;
-        let before = std::mem::replace(seen, listing(&self.dir));
-        if before != *seen || loaded == seen {
+        let before = std::mem::replace(&mut self.seen, listing(&self.dir));
+        if self.seen != before || self.seen == self.loaded {
             return false;
         }
-        loaded.clone_from(seen);
+        self.loaded = before;
         let result = Versions::load(&self.dir);
         metrics::gauge!("schema_cdc_schemas_failing").set(u8::from(result.is_err()));
         match result {
             Ok(versions) if versions.fingerprint() != self.versions.fingerprint() => {
                 log::info!("loaded schema versions up to v{}", versions.newest().unwrap_or_default());
-                (self.versions, self.routes, self.last) = (versions, HashMap::new(), None);
+                self.versions = versions;
+                self.routes.clear();
+                self.last = None;
                 return true;
             }
             Ok(_) => {}
@@ -125,13 +130,14 @@ impl Watched {
             return Lifted::Same(version);
         }
         let stages = &self.versions.tables[&change.layout.table];
-        let after = match change.after.as_ref().map(|cells| route.lift(stages, cells, true)).transpose() {
-            Ok(after) => after,
-            Err(reason) => return Lifted::Failed(reason),
-        };
+        let after =
+            match change.after.as_ref().map(|cells| route.lift(stages, cells, Scripts::Run)).transpose() {
+                Ok(after) => after,
+                Err(reason) => return Lifted::Failed(reason),
+            };
         // A row that a script fails on must still be able to be mended or deleted.
         let before = change.before.as_ref().and_then(|cells| {
-            route.lift(stages, cells, true).or_else(|_| route.lift(stages, cells, false)).ok()
+            route.lift(stages, cells, Scripts::Run).or_else(|_| route.lift(stages, cells, Scripts::Skip)).ok()
         });
         let lifted = Change { layout: route.layout.clone(), before, after, ..*change };
         let checksum_offset = row

@@ -55,6 +55,7 @@ fn failures_and_limits_name_the_line() {
         ("while true do end", "2: it ran for more than"),
         ("local s = ('a'):rep(40):find(('a*'):rep(30) .. 'b')", "2: it ran for more than"),
         ("local s = ('a'):rep(1e6):gsub('[ab]-%f[c]', '')", "2: it ran for more than"),
+        ("row.b = ('a' .. (' '):rep(1e6) .. 'b'):match('^%s*(.-)%s*$')", "2: it ran for more than"),
         ("local s = ('x'):rep(1e7) while true do local t = s:upper() end", "2: it ran for more than"),
         (
             "local s = ('a'):rep(1e7):find(('a'):rep(5e6) .. 'b', 1, true)",
