@@ -101,7 +101,7 @@ pub fn serve<E: Backend>() -> Result<()> {
 }
 
 impl Request {
-    fn options<E: Backend>(&self) -> Options<E::Tuning> {
+    fn options<E: Backend>() -> Options<E::Tuning> {
         Options::default().tuning(E::tuning(CACHE_BYTES))
     }
 
@@ -109,7 +109,7 @@ impl Request {
     fn open<E: Backend, C: Catalog>(&self) -> Result<(Database<E, C>, Outcome)> {
         let mut db = None;
         let outcome = timed(1, || {
-            db = Some(Database::open_with(&self.path, &self.options::<E>())?);
+            db = Some(Database::open_with(&self.path, &Self::options::<E>())?);
             Ok(0)
         })?;
         Ok((db.expect("it was opened"), outcome))
@@ -130,7 +130,7 @@ impl Request {
             Step::Fill => self.fill::<E>(&rows),
             Step::CopyTo(copy) => self.copy::<E>(copy),
             Step::Plan => timed(1, || {
-                Ok(Database::<E, WithField>::plan(&self.path, &self.options::<E>())?.steps.len() as u64)
+                Ok(Database::<E, WithField>::plan(&self.path, &Self::options::<E>())?.steps.len() as u64)
             }),
             Step::AddField => {
                 let (db, outcome) = self.open::<E, WithField>()?;
