@@ -27,7 +27,9 @@ pub mod capture;
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "relay")]
-mod failure;
+mod error;
+#[cfg(feature = "relay")]
+pub mod protocol;
 #[cfg(feature = "relay")]
 pub mod relay;
 #[cfg(any(feature = "amqp", feature = "couchbase"))]
@@ -38,7 +40,7 @@ mod sql;
 mod sqlite;
 
 #[cfg(feature = "relay")]
-pub use failure::{Failure, Outcome};
+pub use error::{External, Failure, Outcome, Reason, System};
 /// The engine's own crate, for [`Tuning`].
 pub use rusqlite;
 pub use sqlite::{Sqlite, Tuning};

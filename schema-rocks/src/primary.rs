@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rocksdb::{FlushOptions, ReadOptions, WriteBatch, WriteOptions};
 use schema_core::backend::{GroupSync, Placement, Retention, Writer, WriterGuard};
+use schema_core::changes::Bookmark;
 use schema_core::{Durability, Error, Result};
 
 use crate::families::{Families, Set};
@@ -133,7 +134,7 @@ impl Primary {
         write: impl FnOnce(WriteBatch) -> Result<u64>,
     ) -> Result<u64> {
         if let Some(keep_from) = log.due_cut(self.retention)
-            && self.families.records::<serde::de::IgnoredAny>(meta::CURSOR)?.is_empty()
+            && self.families.records::<Bookmark>(meta::CURSOR)?.iter().all(|(_, cursor)| cursor.is_forgotten)
         {
             log.delete_before(keep_from, &self.families, &mut batch);
             let ticket = log.append(&self.families, batch, records, write)?;

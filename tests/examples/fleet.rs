@@ -43,7 +43,7 @@ fn mirror<L: Log>(
     let patience = Duration::from_secs(30);
     Agent::new(log()?, node, "central", central.destination(None)?)?.run(&Control::once(patience))?;
     let patience = Patience { answer: patience, standstill: Duration::ZERO };
-    match verify(&mut log()?, &mut *central.witness()?, node, |_| true, patience, |_, _| {})?["readings"]
+    match verify(&mut log()?, &mut *central.existing()?, node, |_| true, patience, |_, _| {})?["readings"]
         .clone()
     {
         Finding::Equal { rows, .. } => println!("  {node} ({what}): {rows} rows, verified equal"),

@@ -21,8 +21,7 @@ pub struct AgentFile {
 impl AgentFile {
     pub fn start(db: &Path, cursor: &str) -> Self {
         let ((updates, received), cursor) = (mpsc::channel::<Option<Health>>(), cursor.to_owned());
-        let path =
-            beside(&Self::prefix(db), &format!("{:016x}", xxhash_rust::xxh3::xxh3_64(cursor.as_bytes())));
+        let path = Self::path(db, &cursor);
         let writer = std::thread::spawn(move || {
             let partial = path.with_added_extension("new");
             let mut next = received.recv().ok().flatten();
@@ -30,18 +29,30 @@ impl AgentFile {
             if next.is_none() {
                 return;
             }
+            let mut is_held = false;
+            let mut is_ending = false;
             while let Some(health) = next {
+                is_held = health.is_held;
                 // The agent works without it.
                 let _ = std::fs::write(&partial, schema_core::backend::to_json(&(&cursor, &health)))
                     .and_then(|()| std::fs::rename(&partial, &path));
-                std::thread::park_timeout(Duration::from_millis(500));
+                if !is_ending {
+                    std::thread::park_timeout(Duration::from_millis(500));
+                }
                 let wait = if health.trouble.is_some() { REWRITE } else { Duration::MAX };
-                next = match received.try_iter().last().map_or_else(|| received.recv_timeout(wait), Ok) {
+                // The end comes last, and the health before it must still be written.
+                let mut waiting: Vec<_> = received.try_iter().collect();
+                is_ending |= waiting.pop_if(|update| update.is_none()).is_some();
+                let newest = waiting.pop().or(is_ending.then_some(None));
+                next = match newest.map_or_else(|| received.recv_timeout(wait), Ok) {
                     Err(mpsc::RecvTimeoutError::Timeout) => Some(health),
                     update => update.ok().flatten(),
                 };
             }
-            let _ = std::fs::remove_file(path);
+            // A hold outlasts the agent that met it.
+            if !is_held {
+                let _ = std::fs::remove_file(path);
+            }
         });
         Self { updates, writer: Some(writer) }
     }
@@ -52,7 +63,7 @@ impl AgentFile {
     }
 
     /// What each agent last reported, by cursor, unless it stopped cleanly. The trouble of one that was killed
-    /// soon lapses.
+    /// soon lapses, unless it is a hold.
     pub fn read_all(db: &Path) -> BTreeMap<String, Health> {
         let prefix = Self::prefix(db);
         let read = |path: PathBuf| {
@@ -61,11 +72,20 @@ impl AgentFile {
             let text = (hash.len() == 16).then(|| std::fs::read(&path))?.ok()?;
             let (cursor, mut health): (String, Health) = serde_json::from_slice(&text).ok()?;
             let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-            health.trouble.take_if(|_| age > 6 * REWRITE);
+            health.trouble.take_if(|_| age > 6 * REWRITE && !health.is_held);
             Some((cursor, health))
         };
         let entries = prefix.parent().and_then(|folder| folder.read_dir().ok());
         entries.into_iter().flatten().flatten().filter_map(|entry| read(entry.path())).collect()
+    }
+
+    /// Removes what the agent of this cursor left behind. Returns whether there was anything.
+    pub fn remove(db: &Path, cursor: &str) -> bool {
+        std::fs::remove_file(Self::path(db, cursor)).is_ok()
+    }
+
+    fn path(db: &Path, cursor: &str) -> PathBuf {
+        beside(&Self::prefix(db), &format!("{:016x}", xxhash_rust::xxh3::xxh3_64(cursor.as_bytes())))
     }
 
     fn prefix(db: &Path) -> PathBuf {

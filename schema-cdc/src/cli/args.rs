@@ -91,6 +91,15 @@ pub enum Command {
     /// Keep the fleet's schema versions in a folder
     #[command(subcommand)]
     Schemas(Schemas),
+    /// Let a held database replace its node's rows, in every sink
+    #[command(after_help = AFTER_HELP)]
+    AcceptNode {
+        /// The node
+        name: String,
+        /// A sink whose `status` shows the hold, or the broker
+        #[arg(long, value_name = "URL")]
+        at: String,
+    },
     /// Erase a node's rows from a sink, or its mark from a broker
     #[command(after_help = AFTER_HELP)]
     ForgetNode {
@@ -163,6 +172,9 @@ pub struct Agent {
     /// Never write to the file; the application must then prune the log
     #[arg(long, conflicts_with = "max_log")]
     pub read_only: bool,
+    /// Replace the node's rows without asking, if this file was restored or made anew
+    #[arg(long)]
+    pub replace: bool,
     /// Keep at most this many records, trading a longer backlog for a fresh snapshot
     #[arg(long, value_name = "RECORDS", value_parser = clap::value_parser!(u64).range(2..))]
     pub max_log: Option<u64>,

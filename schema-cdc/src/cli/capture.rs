@@ -101,10 +101,12 @@ pub fn resnapshot(db: &Path, named: &[String], output: Output) -> Outcome {
 
 pub fn forget_cursor(db: &Path, name: &str, output: Output) -> Outcome {
     let mut log = Capture::open(db)?;
-    if log.cursors()?.iter().all(|(known, _)| known != name) {
+    // A held agent may have no cursor, and still shows in `status`.
+    let was_shown = super::agent_file::AgentFile::remove(db, name);
+    if !was_shown && log.live_cursors()?.iter().all(|(known, _)| known != name) {
         return Err(Failure::fatal(format_args!("there is no cursor `{name}`; `status` lists them")));
     }
-    log.save_cursor(name, None)?;
+    log.forget_cursor(name)?;
     log.prune()?;
     output.show(&json!({ "forgotten": name }), || format!("forgot the cursor `{name}`"))
 }

@@ -1,7 +1,7 @@
 //! `dlq`: the events that a sink could not take.
 
 use crate::relay::Endpoint;
-use crate::relay::letters::{self, Kind, Letter};
+use crate::sink::state::{Kind, Letter};
 use crate::{Failure, Outcome};
 use serde_json::json;
 
@@ -12,8 +12,8 @@ pub fn run(command: &Dlq, output: Output) -> Outcome {
     match command {
         Dlq::List(Letters { at, node }) => {
             let mut sink = at.parse::<Endpoint>()?.sink(false)?;
-            for id in letters::ids(&mut *sink, Kind::Dead, node.as_deref())? {
-                letters::get(&mut *sink, &id)?.map_or(Ok(()), |letter| show(&letter, output))?;
+            for id in sink.state().letter_ids(Kind::Dead, node.as_deref())? {
+                sink.state().letter(&id)?.map_or(Ok(()), |letter| show(&letter, output))?;
             }
             Ok(())
         }
@@ -35,7 +35,7 @@ pub fn run(command: &Dlq, output: Output) -> Outcome {
             }
         }
         Dlq::Discard(Letters { at, node }) => {
-            let count = letters::discard(&mut *at.parse::<Endpoint>()?.sink(false)?, node.as_deref())?;
+            let count = at.parse::<Endpoint>()?.receiver(false, None)?.discard_dead(node.as_deref())?;
             output.show(&json!({ "discarded": count }), || format!("discarded {count} dead letters"))
         }
     }

@@ -1,10 +1,12 @@
 //! The `schema-cdc` command.
 
+mod advice;
 mod agent_file;
 mod args;
 mod capture;
 mod dlq;
 mod monitor;
+mod nodes;
 mod output;
 mod relay;
 mod schemas;
@@ -53,6 +55,7 @@ fn run(command: Command, output: Output) -> Outcome<ExitCode> {
         Command::Status(args) => status::run(&args, output),
         Command::Agent(args) => relay::agent(&args, output),
         Command::Consume(args) => relay::consume(&args, output),
+        Command::AcceptNode { name, at } => relay::accept_node(&name, &at, output),
         Command::ForgetNode { name, at } => relay::forget_node(&name, &at, output),
         Command::Verify(args) => verify::run(&args, output),
         Command::Dlq(command) => dlq::run(&command, output),

@@ -24,7 +24,7 @@ impl Output {
     }
 
     pub fn failure(self, failure: &Failure) {
-        let message = redact(&failure.to_string());
+        let message = redact(&super::advice::describe(failure));
         if self.json {
             eprintln!("{}", serde_json::json!({ "error": message }));
         } else {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::capture::Capture;
 use crate::relay::versions::Versions;
-use crate::relay::{Agent, Control, Endpoint, Health, nodes};
+use crate::relay::{Agent, Control, Endpoint, Health};
 use crate::{Failure, Outcome};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -15,7 +15,8 @@ use super::monitor::Monitor;
 use super::output::{Output, count};
 
 /// The first signal stops cleanly, and a second at once.
-pub fn stoppable(control: Control) -> Outcome<Control> {
+pub fn stoppable(mut control: Control) -> Outcome<Control> {
+    control.describe = Some(super::advice::describe);
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(signal, 1, control.stop_flag())
             .map_err(Failure::fatal)?;
@@ -72,7 +73,7 @@ pub fn source(db: &Path, to: &Endpoint, read_only: bool) -> Outcome<Capture> {
 
 pub fn agent(args: &args::Agent, output: Output) -> Outcome {
     let to: Endpoint = args.to.parse()?;
-    crate::relay::check_node(&args.node)?;
+    crate::protocol::check_node(&args.node)?;
     let supervisor = Supervisor::start(&args.running)?;
     let log = supervisor.control.retry(|| source(&args.db, &to, args.read_only))?;
     let destination = supervisor.control.retry(|| to.destination(args.running.schemas.as_deref()))?;
@@ -85,6 +86,9 @@ pub fn agent(args: &args::Agent, output: Output) -> Outcome {
         .audit(Some(args.audit).filter(|time| !time.is_zero()));
     if args.read_only {
         agent = agent.read_only();
+    }
+    if args.replace {
+        agent = agent.replace();
     }
     if let Some(records) = args.max_log {
         agent = agent.max_log(records);
@@ -111,10 +115,25 @@ pub fn consume(args: &Consume, output: Output) -> Outcome {
     supervisor.run(output, |_| {}, |control| consumer.run(control))
 }
 
+pub fn accept_node(name: &str, at: &str, output: Output) -> Outcome {
+    let done = match at.parse()? {
+        Endpoint::Amqp(broker) => broker
+            .accept_node(name)?
+            .then(|| format!("if node `{name}` is held, its agent will replace its rows")),
+        sink => sink.receiver(false, None)?.accept_node(name)?.map(|hold| {
+            format!("accepted node `{name}`, though {}; its agent will replace its rows", hold.reason)
+        }),
+    };
+    let done = done.ok_or_else(|| {
+        Failure::fatal(format_args!("no node `{name}` is held there; `status` lists a sink's nodes"))
+    })?;
+    output.show(&json!({ "accepted": name }), || done)
+}
+
 pub fn forget_node(name: &str, at: &str, output: Output) -> Outcome {
     let was_known = match at.parse()? {
-        Endpoint::Amqp(broker) => broker.forget(name)?,
-        sink => nodes::forget(&mut *sink.sink(false)?, name)?,
+        Endpoint::Amqp(broker) => broker.forget_node(name)?,
+        sink => sink.receiver(false, None)?.forget_node(name)?,
     };
     if !was_known {
         return Err(Failure::fatal(format_args!(

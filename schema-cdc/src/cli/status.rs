@@ -4,10 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::capture::{self, Capture};
+use crate::relay::Endpoint;
 use crate::relay::amqp::Broker;
-use crate::relay::letters::{self, Kind};
-use crate::relay::{Endpoint, nodes, versions};
-use crate::sink::Sink;
 use crate::{Failure, Outcome};
 use schema_core::changes::{Entry, Log, now_ms};
 use serde::Serialize;
@@ -25,7 +23,7 @@ pub fn run(args: &Status, output: Output) -> Outcome {
     } else {
         match args.target.parse()? {
             Endpoint::Amqp(broker) => of_broker(&broker, output)?,
-            sink => of_sink(&mut *sink.sink(false)?, limit, output)?,
+            sink => super::nodes::status(&mut *sink.sink(false)?, limit, output)?,
         }
     };
     if args.max_lag.is_some() && !problems.is_empty() {
@@ -94,7 +92,7 @@ fn of_file(db: &Path, limit: i64, output: Output) -> Outcome<Vec<String>> {
 fn readers(db: &Path) -> schema_core::Result<(u64, Vec<Reader>)> {
     let mut log = Capture::open_read_only(db)?;
     let (cursors, oldest, head, mut readers) =
-        (log.cursors()?, log.oldest()?, log.head()?.position, Vec::new());
+        (log.live_cursors()?, log.oldest()?, log.head()?.position, Vec::new());
     let mut agents = AgentFile::read_all(db);
     for (name, bookmark) in cursors {
         // A running agent saves its cursor rarely, and is further on.
@@ -130,96 +128,6 @@ fn readers(db: &Path) -> schema_core::Result<(u64, Vec<Reader>)> {
         readers.push(Reader { name, backlog: records, lag_ms: 0, trouble: health.trouble });
     }
     Ok((records, readers))
-}
-
-#[derive(Serialize)]
-struct NodeStatus {
-    name: String,
-    /// When the node was last heard from, and how long ago that is.
-    contact_ms: i64,
-    silence_ms: i64,
-    /// How old the sink's copy is now. The node may have changed in any way since.
-    age_ms: i64,
-    /// These three are as the node last told them.
-    lag_ms: i64,
-    backlog: u64,
-    in_snapshot: bool,
-    has_gap: bool,
-    has_lost_frames: bool,
-    schema_version: Option<u32>,
-    waiting: usize,
-    dead: usize,
-}
-
-fn of_sink(sink: &mut dyn Sink, limit: i64, output: Output) -> Outcome<Vec<String>> {
-    let (waiting, dead) =
-        (letters::count(sink, Kind::Waiting, None)?, letters::count(sink, Kind::Dead, None)?);
-    let mut all = Vec::new();
-    for node in nodes::list(sink)? {
-        let mut count =
-            |kind, total| if total == 0 { Ok(0) } else { letters::count(sink, kind, Some(&node.name)) };
-        let progress = node.progress.unwrap_or_default();
-        let silence_ms = node.silence_ms();
-        all.push(NodeStatus {
-            contact_ms: node.contact_ms,
-            silence_ms,
-            age_ms: silence_ms.saturating_add(node.lag_ms()),
-            lag_ms: node.lag_ms(),
-            backlog: progress.backlog,
-            in_snapshot: progress.in_snapshot,
-            has_gap: node.has_gap(),
-            has_lost_frames: node.has_lost_frames(),
-            schema_version: node.schema_version,
-            waiting: count(Kind::Waiting, waiting)?,
-            dead: count(Kind::Dead, dead)?,
-            name: node.name,
-        });
-    }
-    let set_aside = format!("{waiting} waiting, {dead} dead-lettered");
-    let newest = versions::newest_in(sink)?;
-    let value = json!({ "nodes": all, "waiting": waiting, "dead": dead, "newest_schema_version": newest });
-    output.show(&value, || {
-        let row = |node: &NodeStatus| {
-            [
-                node.name.clone(),
-                span(node.age_ms),
-                format!("{} ago", span(node.silence_ms)),
-                format!(
-                    "{}{}{}",
-                    node.backlog,
-                    if node.in_snapshot { " + snapshot" } else { "" },
-                    if node.has_gap { " + gap" } else { "" }
-                ),
-                span(node.lag_ms),
-                match (node.schema_version, newest) {
-                    (Some(version), _) => format!("v{version}"),
-                    (None, Some(_)) => "no match".into(),
-                    (None, None) => "not in use".into(),
-                },
-                node.waiting.to_string(),
-                node.dead.to_string(),
-            ]
-        };
-        let nodes = table(
-            ["NODE", "COPY AGE", "LAST CONTACT", "BACKLOG THEN", "LAG THEN", "SCHEMA", "WAITING", "DEAD"],
-            all.iter().map(row),
-        );
-        format!("{nodes}\nin all: {set_aside}")
-    })?;
-    let late = |node: &NodeStatus| {
-        if node.has_lost_frames {
-            Some(format!(
-                "frames of `{}` were lost, and its agent has yet to send every table again",
-                node.name
-            ))
-        } else if node.silence_ms > limit {
-            Some(format!("`{}` has been silent for {}", node.name, span(node.silence_ms)))
-        } else {
-            (node.age_ms > limit).then(|| format!("the copy of `{}` is {} old", node.name, span(node.age_ms)))
-        }
-    };
-    let unheard = all.is_empty().then(|| "no node has been heard from".into());
-    Ok(all.iter().filter_map(late).chain(unheard).chain((waiting + dead > 0).then_some(set_aside)).collect())
 }
 
 fn of_broker(broker: &Broker, output: Output) -> Outcome<Vec<String>> {

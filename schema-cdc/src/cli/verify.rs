@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::capture::Capture;
-use crate::relay::{self, Agent, Control, Endpoint, Finding, Witness};
+use crate::relay::{self, Agent, Control, Destination, Endpoint, Finding};
 use crate::{Failure, Outcome};
 use schema_core::changes::Log;
 use serde_json::json;
@@ -16,10 +16,9 @@ type Findings = BTreeMap<String, Finding>;
 
 pub fn run(args: &Verify, output: Output) -> Outcome {
     let against: Endpoint = args.against.parse()?;
-    relay::check_node(&args.node)?;
-    let (mut log, mut witness) =
-        (super::relay::source(&args.db, &against, !args.repair)?, against.witness()?);
-    let mut findings = compare(&mut log, &mut *witness, args, |_| true)?;
+    crate::protocol::check_node(&args.node)?;
+    let (mut log, mut sink) = (super::relay::source(&args.db, &against, !args.repair)?, against.existing()?);
+    let mut findings = compare(&mut log, &mut *sink, args, |_| true)?;
     let mut repaired = if args.repair { wrong(&findings) } else { Vec::new() };
     let is_refused = !repaired.is_empty() && !send_again(args, &against, &mut log, &repaired)?;
     if is_refused {
@@ -29,9 +28,8 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
         loop {
             let again = wrong(&findings);
             findings.retain(|table, _| !again.contains(table));
-            findings.extend(compare(&mut log, &mut *witness, args, |table| {
-                again.iter().any(|name| name == table)
-            })?);
+            findings
+                .extend(compare(&mut log, &mut *sink, args, |table| again.iter().any(|name| name == table))?);
             if findings.iter().all(|(_, finding)| *finding != Finding::Behind) || Instant::now() > deadline {
                 break;
             }
@@ -55,7 +53,7 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
         return Ok(());
     }
     let fix = if is_refused {
-        "nothing was sent again, because this node's agent last ran on a file in another place, whose rows this \
+        "nothing was sent again, because this node's agent last ran on a file at another path, whose rows this \
          one would replace; repair that file, or run `agent` on this one if it is to take over"
     } else if findings.iter().any(|(_, finding)| *finding == Finding::Behind) {
         "check `--node`, and that the agent and any consumer are running"
@@ -73,13 +71,13 @@ pub fn run(args: &Verify, output: Output) -> Outcome {
 
 fn compare(
     log: &mut Capture,
-    witness: &mut dyn Witness,
+    sink: &mut dyn Destination,
     args: &Verify,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Outcome<Findings> {
     let counter = output::counter("rows");
     let patience = relay::Patience { answer: args.timeout, standstill: Duration::from_secs(3) };
-    let findings = relay::verify(log, witness, &args.node, is_wanted, patience, |table, rows| {
+    let findings = relay::verify(log, sink, &args.node, is_wanted, patience, |table, rows| {
         counter.set_message(table.to_owned());
         counter.set_position(rows);
     });
@@ -95,24 +93,21 @@ fn wrong(findings: &Findings) -> Vec<String> {
         .collect()
 }
 
-/// Asks for snapshots, and stands in for the agent if that sends to this very place and is not running. Any other
-/// path is its own. Returns `false`, with nothing done, if standing in would take the name from another file.
+/// Asks for snapshots, and stands in for the agent if that sends to this very URL and is not running. Returns
+/// `false`, with nothing done, if the file may be a backup: the request would put it ahead of its original.
 fn send_again(args: &Verify, against: &Endpoint, log: &mut Capture, tables: &[String]) -> Outcome<bool> {
-    let (cursor, mut claimed) = (against.cursor_name(&args.node), None);
-    if log.cursors()?.iter().any(|(name, _)| *name == cursor) {
-        let mut destination = against.destination(args.schemas.as_deref())?;
-        if let Ok(greeting) = destination.claim(&args.node) {
-            // Even a backup that has all that was sent would get ahead of its original, by the request below.
-            if greeting.mark.is_some_and(|mark| mark.holders.is_elsewhere(log)) {
-                return Ok(false);
-            }
-            claimed = Some(destination);
-        }
+    let name = against.cursor_name(&args.node);
+    let cursor = log.live_cursors()?.into_iter().find(|(saved, _)| *saved == name);
+    if cursor.as_ref().is_some_and(|(_, cursor)| relay::was_saved_elsewhere(cursor, log)) {
+        return Ok(false);
     }
     log.resnapshot(tables)?;
-    if let Some(destination) = claimed {
-        let agent = Agent::new(Capture::open(&args.db)?, &args.node, &cursor, destination)?;
-        agent.audit(None).run(&Control::once(args.timeout))?;
+    if cursor.is_some() {
+        let mut destination = against.destination(args.schemas.as_deref())?;
+        if destination.claim(&args.node).is_ok() {
+            let agent = Agent::new(Capture::open(&args.db)?, &args.node, &name, destination)?;
+            agent.audit(None).run(&Control::once(args.timeout))?;
+        }
     }
     Ok(true)
 }

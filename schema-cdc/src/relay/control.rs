@@ -15,6 +15,9 @@ use crate::{Failure, Outcome};
 pub struct Health {
     /// The failure that is being retried, if any.
     pub trouble: Option<String>,
+    /// Whether that failure is that the node is held.
+    #[serde(default)]
+    pub is_held: bool,
     /// The changes delivered since the start.
     pub delivered: u64,
     /// An agent's position in its log.
@@ -29,10 +32,15 @@ pub struct Control {
     stop: Arc<AtomicBool>,
     pub(super) patience: Option<Duration>,
     watcher: Option<Watcher>,
+    /// Words a failure for the log and the health, if not as it prints.
+    pub(crate) describe: Option<fn(&Failure) -> String>,
 }
 
 /// The longest that a relay goes without looking at its stop flag while it has nothing to do.
 pub(super) const TICK: Duration = Duration::from_millis(250);
+
+/// How long a consumer that runs once waits for an audit's next question.
+pub(super) const LINGER: Duration = Duration::from_secs(10);
 
 impl Control {
     /// Runs until stopped, retrying for ever.
@@ -111,13 +119,11 @@ impl<'c> Run<'c> {
             log::info!("working again");
         }
         metrics::counter!("schema_cdc_changes_total").increment(delivered as u64);
+        let unproven = self.health.trouble.clone().filter(|_| !is_progress && !self.health.is_held);
+        let trouble = unproven.or_else(|| self.other_trouble.clone());
         self.report(Health {
-            trouble: self
-                .health
-                .trouble
-                .clone()
-                .filter(|_| !is_progress)
-                .or_else(|| self.other_trouble.clone()),
+            trouble,
+            is_held: false,
             delivered: self.health.delivered + delivered as u64,
             position,
         });
@@ -126,7 +132,17 @@ impl<'c> Run<'c> {
     /// Waits before the next attempt, by calling `pass_time` with short spans. Returns a failure that is not
     /// to be retried.
     pub(super) fn failed(&mut self, failure: Failure, mut pass_time: impl FnMut(Duration)) -> Outcome {
-        let Failure::Transient(cause) = &failure else { return Err(failure) };
+        let is_held = matches!(failure, Failure::Held(..));
+        let cause = self.control.describe.map_or_else(|| failure.to_string(), |describe| describe(&failure));
+        let health = Health { trouble: Some(cause.clone()), is_held, ..self.health.clone() };
+        // Only an operator ends a hold, which a relay that runs once does not wait for.
+        if is_held && self.control.is_once() {
+            self.report(health);
+            return Err(failure);
+        }
+        if !failure.can_retry() {
+            return Err(failure);
+        }
         let (since, pauses) = self.retrying.get_or_insert_with(|| {
             let pauses = ExponentialBuilder::new()
                 .with_min_delay(Duration::from_millis(50))
@@ -139,10 +155,10 @@ impl<'c> Run<'c> {
             .map_or(Some(Duration::MAX), |patience| patience.checked_sub(since.elapsed()));
         let Some(pause) = left.and_then(|left| Some(pauses.next()?.min(left))) else { return Err(failure) };
         metrics::counter!("schema_cdc_retries_total").increment(1);
-        if self.health.trouble.as_ref() != Some(cause) {
+        if self.health.trouble.as_ref() != Some(&cause) {
             log::warn!("{cause}; retrying");
         }
-        self.report(Health { trouble: Some(cause.clone()), ..self.health.clone() });
+        self.report(health);
         let start = Instant::now();
         while let Some(left) = pause.checked_sub(start.elapsed()).filter(|_| !self.control.is_stopped()) {
             pass_time(left.min(TICK));
@@ -156,5 +172,21 @@ impl<'c> Run<'c> {
             self.health = health;
             self.control.watcher.iter().for_each(|watcher| watcher(&self.health));
         }
+    }
+}
+
+/// Work between deliveries, done about twice a second, and in no more than a tenth of the time.
+#[derive(Default)]
+pub(super) struct Chore {
+    next: Option<Instant>,
+}
+
+impl Chore {
+    pub(super) fn start(&self) -> Option<Instant> {
+        Some(Instant::now()).filter(|now| self.next.is_none_or(|next| next <= *now))
+    }
+
+    pub(super) fn finish(&mut self, started: Instant) {
+        self.next = Some(started + (started.elapsed() * 10).max(Duration::from_millis(500)));
     }
 }

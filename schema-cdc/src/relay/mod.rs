@@ -2,41 +2,29 @@
 //!
 //! ```text
 //! log -> Agent -> Receiver -> Sink
-//! log -> Agent -> RabbitMQ -> consume -> Receiver -> Sink
+//! log -> Agent -> RabbitMQ -> Consumer -> Receiver -> Sink
 //! ```
 //!
 //! Once everything is delivered, a sink equals its sources, whatever was duplicated, reordered or killed on
 //! the way.
 
 mod agent;
-#[cfg(feature = "amqp")]
-pub mod amqp;
-mod audit;
-mod checksums;
 mod compare;
+mod consumer;
 mod control;
 mod destination;
-mod endpoint;
-mod frame;
-mod holders;
-pub mod letters;
-pub mod nodes;
-mod place;
-mod pruner;
-mod received;
 mod receiver;
-mod schedule;
+mod transport;
 pub mod versions;
-mod wire;
 
 pub use agent::Agent;
+#[cfg(feature = "cli")]
+pub(crate) use agent::cursor::was_saved_elsewhere;
 pub use compare::{Finding, Patience, verify};
+pub use consumer::{Consumer, Inbox, Message};
 pub use control::{Control, Health};
-pub use destination::{Answer, Destination, Greeting, Mark, Witness};
-pub use endpoint::Endpoint;
-#[cfg(feature = "amqp")]
-pub(crate) use frame::check_node;
-pub use frame::{Floor, Frame, Progress, Question, Serial};
-pub use holders::Holders;
+pub use destination::Destination;
 pub use receiver::Receiver;
-pub use schedule::Schedule;
+pub use transport::Endpoint;
+#[cfg(feature = "amqp")]
+pub use transport::amqp;

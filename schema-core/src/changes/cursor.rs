@@ -15,7 +15,7 @@ pub struct Cursor<L> {
 impl<L: Log> Cursor<L> {
     /// The cursor with this name in any log.
     pub fn open(mut log: L, name: &str) -> Result<Self> {
-        let saved = log.cursors()?.into_iter().find(|(saved, _)| saved == name);
+        let saved = log.live_cursors()?.into_iter().find(|(saved, _)| saved == name);
         let committed = if let Some((_, bookmark)) = saved {
             bookmark
         } else {

@@ -37,6 +37,9 @@ pub struct Bookmark {
     /// Whatever a reader wants to keep with its saved cursor.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub note: serde_json::Value,
+    /// Set in a saved cursor that was removed, and stays only for its note. It keeps no records.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forgotten: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +58,13 @@ impl Bookmark {
 
     /// The place just after a record, with no snapshot to come.
     pub fn after(anchor: Anchor) -> Self {
-        Self { anchor, running: None, queued: VecDeque::new(), note: serde_json::Value::Null }
+        Self {
+            anchor,
+            running: None,
+            queued: VecDeque::new(),
+            note: serde_json::Value::Null,
+            is_forgotten: false,
+        }
     }
 
     /// The last record read.
@@ -182,11 +191,26 @@ pub trait Log: Send {
         Ok(self.read(anchor, anchor.position, 1)?.is_some())
     }
 
+    /// The saved cursors that have not been forgotten.
+    fn live_cursors(&mut self) -> Result<Vec<(String, Bookmark)>> {
+        Ok(self.cursors()?.into_iter().filter(|(_, bookmark)| !bookmark.is_forgotten).collect())
+    }
+
+    /// Lets the log be pruned past a cursor. Its note stays, by which an agent that comes back is recognized.
+    fn forget_cursor(&mut self, name: &str) -> Result<()> {
+        let noted =
+            self.cursors()?.into_iter().find(|(saved, bookmark)| saved == name && !bookmark.note.is_null());
+        self.save_cursor(
+            name,
+            noted.map(|(_, bookmark)| Bookmark { is_forgotten: true, ..bookmark }).as_ref(),
+        )
+    }
+
     /// The position that every cursor has reached. With no cursors, that is the head's.
     fn slowest(&mut self) -> Result<u64> {
         // The head is read first, so that a cursor created meanwhile starts at or after it.
         let head = self.head()?.position;
-        Ok(self.cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min))
+        Ok(self.live_cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min))
     }
 
     /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.

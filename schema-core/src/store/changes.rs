@@ -24,7 +24,7 @@ impl<E: Engine> Changes<E> {
     /// Each cursor's name, and the number of records that it has not committed.
     pub fn backlog(&self) -> Result<Vec<(String, u64)>> {
         let mut log = self.log()?;
-        let (cursors, head) = (log.cursors()?, log.head()?.position);
+        let (cursors, head) = (log.live_cursors()?, log.head()?.position);
         Ok(cursors
             .into_iter()
             .map(|(name, bookmark)| (name, head.saturating_sub(bookmark.position())))
@@ -34,7 +34,7 @@ impl<E: Engine> Changes<E> {
     /// Forgets a cursor, so that it no longer holds the log back.
     pub fn remove_cursor(&self, name: &str) -> Result<()> {
         let mut log = self.log()?;
-        log.save_cursor(name, None)?;
+        log.forget_cursor(name)?;
         log.prune()
     }
 

@@ -16,8 +16,9 @@ use self::round::Round;
 use self::table::Evidence;
 pub use self::table::Finding;
 pub use self::verify::{Patience, verify};
-use super::{Answer, Question, Witness};
+use super::Destination;
 use crate::Outcome;
+use crate::protocol::{Answer, Question};
 
 /// How a [`Comparison`] goes about its work.
 #[derive(Clone, Copy)]
@@ -56,7 +57,8 @@ enum Stage {
     Reading(Box<Round>),
 }
 
-/// One comparison of a node's tables, and of those that only the sink has.
+/// One comparison of a node's tables, and of those that only the sink has. Withheld and missing ones are
+/// passed over.
 pub(super) struct Comparison {
     node: String,
     manner: Manner,
@@ -113,14 +115,14 @@ impl Comparison {
     pub(super) fn step(
         &mut self,
         log: &mut impl Log,
-        witness: &mut dyn Witness,
+        destination: &mut dyn Destination,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Outcome<Step> {
         let waiting_since = self.waiting_since.take().unwrap_or_else(Instant::now);
         let step = match &mut self.stage {
             Stage::Starting => {
                 let id = fastrand::u64(1..);
-                witness.ask(&self.node, Question { id, table: None, seed: self.seed })?;
+                destination.ask(&self.node, Question { id, table: None, seed: self.seed })?;
                 self.stage = Stage::Listing(id, None);
                 Step::Working
             }
@@ -130,7 +132,7 @@ impl Comparison {
             },
             Stage::Pausing { until } => match until.checked_duration_since(Instant::now()) {
                 Some(left) => Step::Pausing(left),
-                None => self.begin_round(log, witness)?,
+                None => self.begin_round(log, destination)?,
             },
             Stage::Reading(round) => match round.step(log)? {
                 Some(verdict) => {
@@ -152,22 +154,24 @@ impl Comparison {
         answer: Answer,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Outcome<Step> {
-        self.reached = answer.reached();
+        self.reached = answer.progress.map(|progress| progress.anchor);
         if let Err(reason) = answer.checksums {
             return Ok(Step::Refused(reason));
         }
+        let coverage = log.coverage()?;
         let mut tables = BTreeSet::from_iter(answer.tables);
-        tables.extend(log.tables()?.iter().map(|layout| layout.table.clone()));
+        tables.retain(|table| !coverage.spares(table));
+        tables.extend(coverage.tables.iter().map(|layout| layout.table.clone()));
         self.tables = tables.into_iter().filter(|table| is_wanted(table)).collect();
         self.stage = Stage::Pausing { until: Instant::now() };
         Ok(Step::Working)
     }
 
-    fn begin_round(&mut self, log: &mut impl Log, witness: &mut dyn Witness) -> Outcome<Step> {
+    fn begin_round(&mut self, log: &mut impl Log, destination: &mut dyn Destination) -> Outcome<Step> {
         let Some(table) = self.tables.front() else { return Ok(Step::Finished) };
         let question = Question { id: fastrand::u64(1..), table: Some(table.clone()), seed: self.seed };
         let round = Round::begin(log, table, &question, self.evidence.suspects.clone(), self.reached)?;
-        witness.ask(&self.node, question)?;
+        destination.ask(&self.node, question)?;
         self.stage = Stage::Reading(Box::new(round));
         Ok(Step::Working)
     }

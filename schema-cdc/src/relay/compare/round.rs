@@ -8,9 +8,7 @@ use std::collections::BTreeSet;
 use schema_core::changes::{Anchor, Entry, Log, Resume};
 
 use crate::Outcome;
-use crate::relay::checksums::{BUCKETS, Checksums};
-use crate::relay::{Answer, Question};
-use crate::sink::{row_key, show_key};
+use crate::protocol::{Answer, BUCKETS, Checksums, Question, row_key, show_key};
 
 const CHUNK_ROWS: usize = 2048;
 
@@ -87,7 +85,7 @@ impl Round {
 
     pub(super) fn hear(&mut self, answer: Answer) {
         if answer.id == self.id {
-            self.reached = answer.reached();
+            self.reached = answer.progress.map(|progress| progress.anchor);
             self.set_aside = answer.set_aside.iter().copied().map(usize::from).collect();
             self.answer = Some(answer);
         }

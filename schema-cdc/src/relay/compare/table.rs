@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Manner;
 use super::round::{Round, Verdict};
-use crate::relay::checksums::BUCKETS;
+use crate::protocol::BUCKETS;
 
 /// A table that is being written is compared this many times, each covering more of it.
 const LIVE_ROUNDS: usize = 3;

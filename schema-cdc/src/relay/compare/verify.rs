@@ -6,7 +6,7 @@ use std::time::Duration;
 use schema_core::changes::Log;
 
 use super::{Comparison, Finding, Manner, Step};
-use crate::relay::Witness;
+use crate::relay::Destination;
 use crate::{Failure, Outcome};
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -26,7 +26,7 @@ pub struct Patience {
 /// told each table, and the number of its rows read so far.
 pub fn verify(
     log: &mut impl Log,
-    witness: &mut dyn Witness,
+    destination: &mut dyn Destination,
     node: &str,
     is_wanted: impl Fn(&str) -> bool,
     patience: Patience,
@@ -37,14 +37,14 @@ pub fn verify(
     let mut findings = BTreeMap::new();
     loop {
         let mut wait = Duration::ZERO;
-        match comparison.step(log, witness, &is_wanted)? {
+        match comparison.step(log, destination, &is_wanted)? {
             Step::Working => {
-                comparison.progress().into_iter().for_each(|(table, rows)| progress(table, rows))
+                if let Some((table, rows)) = comparison.progress() {
+                    progress(table, rows);
+                }
             }
             Step::Waiting(waited) if waited > patience.answer.max(PAUSE) => {
-                return Err(Failure::transient(
-                    "no consumer answered; start one, or wait longer with `--timeout`",
-                ));
+                return Err(Failure::NoAnswer);
             }
             Step::Waiting(_) => wait = PAUSE,
             Step::Pausing(left) => std::thread::sleep(left),
@@ -52,7 +52,7 @@ pub fn verify(
             Step::Refused(reason) => return Err(Failure::Fatal(reason)),
             Step::Finished => return Ok(findings),
         }
-        if let Some(answer) = witness.answer(wait)? {
+        if let Some(answer) = destination.answer(wait)? {
             comparison.hear(answer);
         }
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::Receiver;
-use crate::Outcome;
-use crate::relay::{Floor, Frame, nodes};
-use crate::sink::Position;
+use crate::protocol::{Deferred, Floor, Frame, Position};
+use crate::sink::state::Node;
+use crate::{Failure, Outcome};
 
-/// Floors that are held back until the rows around them are in, so that they erase nothing that is to be kept.
+/// Floors that are not raised until the rows around them are in, so that they erase nothing that is to be kept.
 #[derive(Default)]
 pub(super) struct Pending {
     by_node: BTreeMap<String, Vec<End>>,
@@ -51,7 +51,7 @@ impl Receiver {
         // The floors are read after the letters are written, and recorded before the letters are listed, so of
         // two consumers at least one sees that a letter is below a floor.
         if !self.apply(frame, None, &mut pending)?.is_empty() {
-            let floors = nodes::get(self.sink.records(), &frame.node)?.floors;
+            let floors = self.sink.state().node(&frame.node)?.floors;
             for (table, begin) in floors.iter().filter(|(_, begin)| oldest < *begin) {
                 pending.of(&frame.node).push(End { table: table.map(String::from), begin, must_wait: false });
             }
@@ -59,31 +59,40 @@ impl Receiver {
         self.settle(pending)
     }
 
-    /// Raises the floors that waited for messages which have now arrived.
-    pub(super) fn raise_due(&mut self, node: &nodes::Node) -> Outcome {
-        for (epoch, held) in node.received.due() {
-            self.apply_what_need_not_wait(&node.name)?;
-            let (floors, tables) = (held.floors.clone(), held.tables.clone());
-            self.apply_and_settle(&mut Frame {
-                node: node.name.clone(),
-                epoch,
-                floors,
-                tables,
-                ..Frame::default()
-            })?;
-            nodes::update(self.sink.records(), &node.name, |node| node.received.release(epoch, held))?;
+    /// Raises floors whose rows are all in. If that would leave the node no rows, it is held instead.
+    pub(super) fn end_snapshots(&mut self, node: &Node, epoch: u64, ended: &Deferred) -> Outcome {
+        if ended.leaves_no_rows && epoch >= node.epoch && self.has_rows(node)? {
+            let node = self.state().update_node(&node.name, Node::hold_as_emptied)?;
+            self.refuse(&node, node.history.as_ref());
+            return Ok(());
         }
-        Ok(())
+        self.apply_what_need_not_wait(&node.name)?;
+        let (floors, tables) = (ended.floors.clone(), ended.tables.clone());
+        self.apply_and_settle(&mut Frame { floors, tables, ..Frame::new(&node.name, epoch) })
+    }
+
+    /// A sink that cannot be read back cannot tell.
+    fn has_rows(&mut self, node: &Node) -> Outcome<bool> {
+        let listed = self.sink.tables(&node.name)?;
+        for table in listed.iter().chain(node.tables.iter().map(|layout| &layout.table)) {
+            match self.sink.digests(&node.name, table, &mut Vec::new()) {
+                Err(Failure::Unsupported(_)) => break,
+                Ok(rows) if rows.is_empty() => {}
+                rows => return rows.map(|_| true),
+            }
+        }
+        Ok(false)
     }
 
     /// A row that the sink refuses to erase gets a dead letter that deletes it.
     fn raise_floor(&mut self, node: &str, table: Option<&str>, floor: Position) -> Outcome {
         let refused = self.sink.raise_floor_or_refuse(node, table, floor)?;
         let dead = refused.into_iter().map(|(row, reason)| (row, reason, true)).collect();
-        self.dead_letters(node, dead, None)?.iter().try_for_each(|letter| letter.save(self.sink.records()))
+        let letters = self.dead_letters(node, dead, None)?;
+        self.state().save_letters(&letters)
     }
 
-    /// Raises the floors, and holds their nodes' letters against them. That may free floors that waited.
+    /// Raises the floors, and sweeps their nodes' letters. That may free floors that waited.
     pub(super) fn settle(&mut self, mut pending: Pending) -> Outcome {
         while !pending.by_node.is_empty() {
             let Pending { by_node, spent } = std::mem::take(&mut pending);
@@ -91,11 +100,11 @@ impl Receiver {
                 let raised =
                     || ends.iter().filter(|end| !end.must_wait).map(|end| (end.table.as_deref(), end.begin));
                 raised().try_for_each(|(table, begin)| self.raise_floor(node, table, begin))?;
-                nodes::update(self.sink.records(), node, |node| {
+                self.sink.state().update_node(node, |node| {
                     raised().for_each(|(table, begin)| node.floors.raise(table, begin));
                 })?;
             }
-            spent.iter().try_for_each(|id| self.sink.records().set(id, None))?;
+            spent.iter().try_for_each(|id| self.sink.state().remove_letter(id))?;
             for (node, ends) in &by_node {
                 self.sweep_waiting(node, ends, &mut pending)?;
                 self.sweep_dead(node, ends, &mut pending)?;

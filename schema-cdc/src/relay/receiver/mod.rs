@@ -1,57 +1,42 @@
 //! The sink's side of the relay: frames in, rows and letters out.
 
-mod direct;
+mod admin;
+mod examine;
 mod floors;
 mod gauges;
 mod replay;
 mod upgrade;
-mod witness;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use schema_core::changes::{Op, PAGE_BYTES};
 
+pub(super) use self::examine::Examination;
 use self::floors::Pending;
-pub(super) use self::witness::Examination;
-use super::letters::{self, Kind, Letter};
+use super::control::Chore;
 use super::versions::{Lifted, Watched};
-use super::{Frame, nodes};
 use crate::Outcome;
+use crate::protocol::{Deferred, Frame, History, Notice};
+use crate::sink::state::{Kind, Letter, MAX_KEPT_BYTES, Node, Revision, State};
 use crate::sink::{Row, Sink};
 
 /// Applies frames to a sink. As a [`Destination`](super::Destination), it is the relay with no broker.
 pub struct Receiver {
-    sink: Box<dyn Sink>,
+    pub(super) sink: Box<dyn Sink>,
     versions: Option<Watched>,
-    /// Set from the loading of versions until the rows in the sink have been held against them.
+    /// Set from the loading of versions until the rows in the sink have been compared with them.
     has_new_versions: bool,
-    /// The nodes that are yet to be told to send every table again, each with the epoch that is to end.
-    pub(super) recalled: BTreeMap<String, u64>,
+    /// What each node's agent is yet to be told.
+    pub(super) notices: BTreeMap<String, Vec<Notice>>,
     upgrades: Chore,
     gauges: Chore,
     reported_nodes: BTreeSet<String>,
     /// The mark of each claimed node, as the sink should still have it.
-    marks: HashMap<String, Option<String>>,
-    examinations: VecDeque<Examination>,
-}
-
-/// Work between deliveries, done about twice a second, and in no more than a tenth of the time.
-#[derive(Default)]
-struct Chore {
-    next: Option<Instant>,
-}
-
-impl Chore {
-    fn start(&self) -> Option<Instant> {
-        Some(Instant::now()).filter(|now| self.next.is_none_or(|next| next <= *now))
-    }
-
-    fn finish(&mut self, started: Instant) {
-        self.next = Some(started + (started.elapsed() * 10).max(Duration::from_millis(500)));
-    }
+    pub(super) marks: HashMap<String, Revision>,
+    /// The questions that were asked with no broker, and are yet to be answered.
+    pub(super) examinations: VecDeque<Examination>,
 }
 
 impl Receiver {
@@ -61,7 +46,7 @@ impl Receiver {
             sink,
             versions: None,
             has_new_versions: true,
-            recalled: BTreeMap::new(),
+            notices: BTreeMap::new(),
             upgrades: Chore::default(),
             gauges: Chore::default(),
             reported_nodes: BTreeSet::new(),
@@ -80,27 +65,66 @@ impl Receiver {
         &mut *self.sink
     }
 
-    /// Applies a frame. It is safe once the sink has committed.
+    /// What the relay keeps in the sink besides rows.
+    pub fn state(&mut self) -> State<'_> {
+        self.sink.state()
+    }
+
+    /// Applies a frame, unless it is a stranger's. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
-        // The floors of a numbered message go by way of the node's record, which knows what came before it.
-        let held = if frame.serial.is_some() { std::mem::take(&mut frame.floors) } else { Vec::new() };
-        self.apply_and_settle(&mut frame)?;
-        frame.floors = held;
-        if frame.progress.is_none() && frame.serial.is_none() {
+        if let Some(hold) = frame.hold {
+            return self.state().update_node(&frame.node, |node| node.record_hold(hold)).map(drop);
+        }
+        if frame.is_blank() || !self.admit(&frame)? {
             return Ok(());
         }
+        let floors = std::mem::take(&mut frame.floors);
+        self.apply_and_settle(&mut frame)?;
+        frame.floors = floors;
         let versions = self.versions.as_ref().map(Watched::current);
-        let hear = |node: &mut nodes::Node| {
+        let node = self.sink.state().update_node(&frame.node, |node| {
             if node.hear(&frame) {
-                node.schema_version =
-                    versions.as_ref().and_then(|versions| versions.version_of(&node.tables));
+                node.schema_version = versions.and_then(|versions| versions.version_of(&node.tables));
             }
-        };
-        let node = nodes::update(self.sink.records(), &frame.node, hear)?;
+        })?;
         if node.recalled == Some(node.epoch) {
-            self.recalled.insert(frame.node, node.epoch);
+            self.notify(&node.name, Notice::Lost(node.epoch));
         }
-        self.raise_due(&node)
+        // The floors of a numbered message go by way of the node's record, which knows what came before it.
+        if frame.serial.is_none() && !frame.floors.is_empty() {
+            self.end_snapshots(&node, frame.epoch, &Deferred::of(&frame))?;
+        }
+        for (epoch, deferred) in node.received.due() {
+            self.end_snapshots(&node, epoch, deferred)?;
+            self.state().update_node(&node.name, |node| node.received.release(epoch, deferred))?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the frame's rows are its node's. If not, its agent is to be told.
+    fn admit(&mut self, frame: &Frame) -> Outcome<bool> {
+        let mut is_admitted = false;
+        let node = self.state().update_node(&frame.node, |node| is_admitted = node.admit(frame))?;
+        if !is_admitted {
+            self.refuse(&node, frame.history.as_ref());
+        }
+        Ok(is_admitted)
+    }
+
+    fn refuse(&mut self, node: &Node, history: Option<&History>) {
+        if let Some(hold) = node.hold {
+            warn_once(format!("dropping the frames of node `{}`: {}", node.name, hold.reason));
+        }
+        if let Some(notice) = history.and_then(|history| node.refusal(history)) {
+            self.notify(&node.name, notice);
+        }
+    }
+
+    fn notify(&mut self, node: &str, notice: Notice) {
+        let notices = self.notices.entry(node.to_owned()).or_default();
+        if !notices.contains(&notice) {
+            notices.push(notice);
+        }
     }
 
     /// Applies all but the floors, and returns the ids of the letters that it wrote. `from` is the frame's letter.
@@ -112,7 +136,7 @@ impl Receiver {
     ) -> Outcome<Vec<String>> {
         let (version, checksum_offset) = from.and_then(|letter| letter.lifted).unwrap_or_default();
         let (mut waiting, mut rows, mut dead) =
-            (frame.empty_like(), Vec::with_capacity(frame.changes.len()), Vec::new());
+            (Frame::new(&frame.node, frame.epoch), Vec::with_capacity(frame.changes.len()), Vec::new());
         let (node, epoch) = (&frame.node, frame.epoch);
         // A dead letter keeps the change as it came, so that a mended script can lift it.
         let mut originals = Vec::new();
@@ -125,7 +149,7 @@ impl Receiver {
                     originals.push((rows.len(), row));
                     rows.push(lifted);
                 }
-                Some(Lifted::Unknown) if row.change.size() > letters::MAX_KEPT_BYTES => {
+                Some(Lifted::Unknown) if row.change.size() > MAX_KEPT_BYTES => {
                     let reason = "the row is too large to wait for its schema version; add that, then `resnapshot` its table";
                     dead.push((row, reason.into(), false));
                 }
@@ -182,7 +206,7 @@ impl Receiver {
             }
             letters.extend(waiting.split(PAGE_BYTES).iter().map(Letter::waiting));
         }
-        letters.iter().try_for_each(|letter| letter.save(self.sink.records()))?;
+        self.state().save_letters(&letters)?;
         if !(rows.is_empty() && letters.is_empty()) {
             self.sign()?;
         }
@@ -219,12 +243,13 @@ impl Receiver {
     pub fn reject(&mut self, message: &[u8], reason: String, can_replay: bool) -> Outcome {
         let letter = Letter::for_bytes(message, reason, can_replay);
         report_dead(&letter);
-        letter.save(self.sink.records())
+        self.state().save_letters(&[letter])
     }
 
     /// How many events, of one node or of all, are waiting or dead-lettered.
     pub(super) fn count_set_aside(&mut self, node: Option<&str>) -> Outcome<usize> {
-        Ok(letters::count(self.sink(), Kind::Dead, node)? + letters::count(self.sink(), Kind::Waiting, node)?)
+        Ok(self.sink.state().count_events(Kind::Dead, node)?
+            + self.sink.state().count_events(Kind::Waiting, node)?)
     }
 }
 

@@ -3,16 +3,15 @@
 use super::Receiver;
 use super::floors::{End, Pending};
 use crate::Outcome;
-use crate::relay::Frame;
-use crate::relay::letters::{self, Kind, Letter};
-use crate::sink::{Position, row_key};
+use crate::protocol::{Frame, Position, row_key};
+use crate::sink::state::{Kind, Letter};
 
 impl Receiver {
     /// Applies letters again, those of one node or of all. Returns how many are gone, and how many there were.
     pub fn replay(&mut self, kind: Kind, node: Option<&str>) -> Outcome<(usize, usize)> {
         self.check_has_versions()?;
         self.recall()?;
-        let (ids, mut gone) = (letters::ids(self.sink(), kind, node)?, 0);
+        let (ids, mut gone) = (self.sink.state().letter_ids(kind, node)?, 0);
         let mut pending = Pending::default();
         for batch in ids.chunks(if kind == Kind::Dead { 1000 } else { 16 }) {
             for id in batch {
@@ -27,8 +26,8 @@ impl Receiver {
     /// A consumer that lacks a version may have set aside the rows of a snapshot that this one ends.
     pub(super) fn apply_what_need_not_wait(&mut self, node: &str) -> Outcome {
         let mut pending = Pending::default();
-        for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
-            if let Some(letter) = letters::get(self.sink(), &id)?
+        for id in self.sink.state().letter_ids(Kind::Waiting, Some(node))? {
+            if let Some(letter) = self.sink.state().letter(&id)?
                 && let (Some(frame), Some(versions)) = (letter.frame(), &mut self.versions)
                 && frame.changes.iter().any(|change| !versions.is_unknown(&change.layout))
             {
@@ -40,7 +39,7 @@ impl Receiver {
 
     /// Applies a letter again, and returns whether it is gone.
     fn replay_one(&mut self, id: &str, pending: &mut Pending) -> Outcome<bool> {
-        let Some(letter) = letters::get(self.sink(), id)? else { return Ok(false) };
+        let Some(letter) = self.sink.state().letter(id)? else { return Ok(false) };
         letter.frame().map_or(Ok(false), |frame| self.apply_instead(&letter, frame, pending))
     }
 
@@ -52,7 +51,7 @@ impl Receiver {
         if has_floors {
             pending.spent.push(letter.id.clone());
         } else {
-            self.sink.records().set(&letter.id, None)?;
+            self.sink.state().remove_letter(&letter.id)?;
         }
         Ok(true)
     }
@@ -60,8 +59,8 @@ impl Receiver {
     /// Drops the waiting events and floors that a later snapshot has replaced. A node may pass through a shape
     /// that never becomes a version, as between two statements of a migration.
     pub(super) fn sweep_waiting(&mut self, node: &str, ends: &[End], pending: &mut Pending) -> Outcome {
-        for id in letters::ids(self.sink(), Kind::Waiting, Some(node))? {
-            let Some(letter) = letters::get(self.sink(), &id)? else { continue };
+        for id in self.sink.state().letter_ids(Kind::Waiting, Some(node))? {
+            let Some(letter) = self.sink.state().letter(&id)? else { continue };
             let Some(whole) = letter.frame() else { continue };
             let (mut frame, at) = (whole.clone(), |sequence| Position { epoch: whole.epoch, sequence });
             let is_replaced =
@@ -79,7 +78,7 @@ impl Receiver {
             if frame == whole {
                 continue;
             }
-            // With no versions to hold it against, what is left would stop waiting.
+            // With no versions to compare it with, what is left would stop waiting.
             if self.versions.is_some() || (frame.changes.is_empty() && frame.floors.is_empty()) {
                 self.apply_instead(&letter, frame, pending)?;
             }
@@ -91,11 +90,11 @@ impl Receiver {
     /// erased may have been in their way, under a unique index.
     pub(super) fn sweep_dead(&mut self, node: &str, ends: &[End], pending: &mut Pending) -> Outcome {
         let mut left = Vec::new();
-        for id in letters::ids(self.sink(), Kind::Dead, Some(node))? {
-            let Some(letter) = letters::get(self.sink(), &id)? else { continue };
+        for id in self.sink.state().letter_ids(Kind::Dead, Some(node))? {
+            let Some(letter) = self.sink.state().letter(&id)? else { continue };
             let (table, Some(position)) = (letter.table.as_ref(), letter.position) else { continue };
             if ends.iter().any(|end| end.replaces(table, position)) {
-                self.sink.records().set(&id, None)?;
+                self.sink.state().remove_letter(&id)?;
             } else if ends.iter().any(|end| !end.must_wait && end.covers(table))
                 && let Some(frame) = letter.frame()
             {

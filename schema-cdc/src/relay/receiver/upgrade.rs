@@ -1,31 +1,26 @@
-//! Bringing what a sink already holds up to the loaded schema versions.
+//! Bringing what a sink already has up to the loaded schema versions.
 //!
 //! Several receivers may share a sink, each with its own folder. Whichever writes names its versions in the
 //! sink, so one with newer versions sees that there are rows to lift, even after the writer is gone.
 
 use std::collections::HashSet;
 
-use schema_core::backend::to_json;
 use schema_core::changes::Layout;
 
 use super::{Receiver, report_dead};
-use crate::relay::letters::{self, Kind, Letter};
-use crate::relay::nodes;
-use crate::relay::versions::{Lifted, Rules, Watched};
+use crate::protocol::Notice;
+use crate::relay::control::Chore;
+use crate::relay::versions::{Lifted, Watched};
 use crate::sink::Row;
+use crate::sink::state::{Kind, Letter};
 use crate::{Failure, Outcome};
-
-/// Starts the key of other versions that rows were written by, which no loading has been held against since.
-const DISPLACED: &str = "displaced/";
-/// The fingerprint of the versions that a pass over all stored rows was finished with.
-const LIFTED: &str = "lifted";
 
 impl Receiver {
     /// Loads new schema versions. Then the events that waited for them are applied, and the rows already
     /// stored are lifted too.
     pub(in crate::relay) fn refresh(&mut self) -> Outcome {
         if self.versions.as_mut().is_some_and(Watched::reload) {
-            (self.has_new_versions, self.upgrades) = (true, super::Chore::default());
+            (self.has_new_versions, self.upgrades) = (true, Chore::default());
         }
         if let Some(started) = self.upgrades.start() {
             self.upgrade()?;
@@ -34,67 +29,47 @@ impl Receiver {
         self.update_gauges()
     }
 
-    pub(super) fn stored_rules(&mut self) -> Outcome<Option<Rules>> {
-        self.sink.records().load(Rules::KEY)
-    }
-
     /// Without the versions, rows in old shapes would overwrite lifted ones.
     pub(super) fn check_has_versions(&mut self) -> Outcome {
         if self.versions.is_some() {
             return Ok(());
         }
-        self.stored_rules()?.map_or(Ok(()), |rules| {
-            Err(Failure::fatal(format_args!(
-                "the sink's rows are lifted to schema version v{}; name the folder of versions with `--schemas`",
-                rules.newest
-            )))
-        })
+        self.state().rules()?.map_or(Ok(()), |rules| Err(Failure::NeedsVersions(rules.newest)))
     }
 
     /// Names the loaded versions in the sink. It follows each write, so that no pass can slip in between.
     pub(super) fn sign(&mut self) -> Outcome {
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
-        let records = self.sink.records();
-        match records.load::<Rules>(Rules::KEY)? {
-            Some(rules) if rules.fingerprint == versions.fingerprint() => return Ok(()),
-            Some(rules) => {
-                records.set(&format!("{DISPLACED}{}", rules.fingerprint), Some(&to_json(&rules)))?;
-            }
-            None => {}
-        }
-        records.set(LIFTED, None)?;
-        records.set(Rules::KEY, Some(&to_json(&versions.rules())))
+        self.sink.state().sign(versions.fingerprint(), || versions.rules())
     }
 
     /// Has each node start over whose stored rows no further lifting can make right: only it has the originals.
     /// This is done once for each loading, or writers with different folders would keep the nodes at it.
-    pub(super) fn recall(&mut self) -> Outcome {
+    pub(in crate::relay) fn recall(&mut self) -> Outcome {
         if !self.has_new_versions {
             return Ok(());
         }
         // A sink that has no versions yet gets them only from a writer that lifts its rows.
-        if self.stored_rules()?.is_some() {
+        if self.sink.state().rules()?.is_some() {
             self.sign()?;
         }
         let Some(versions) = self.versions.as_ref().map(Watched::current) else { return Ok(()) };
-        let (keys, mut earlier) = (self.sink.records().keys(DISPLACED)?, Vec::<Rules>::new());
-        for key in &keys {
-            earlier.extend(self.sink.records().load::<Rules>(key)?);
-        }
-        earlier.retain(|rules| rules.fingerprint != versions.fingerprint());
-        for node in if earlier.is_empty() { Vec::new() } else { nodes::list(&mut *self.sink)? } {
-            let is_stale = |layout: &Layout| earlier.iter().any(|rules| versions.disowns(rules, layout));
+        let displaced = self.sink.state().displaced_rules()?;
+        let earlier = || displaced.iter().filter(|rules| rules.fingerprint != versions.fingerprint());
+        let is_stale = |layout: &Layout| earlier().any(|rules| versions.disowns(rules, layout));
+        let mut recalled = Vec::new();
+        for node in if displaced.is_empty() { Vec::new() } else { self.sink.state().nodes()? } {
             let Some(stale) = node.tables.iter().find(|layout| is_stale(layout)) else { continue };
             log::warn!(
                 "`{}` of node `{}` was lifted by versions that have since been edited or removed; asking for every table",
                 stale.table,
                 node.name
             );
-            let node =
-                nodes::update(self.sink.records(), &node.name, |node| node.recalled = Some(node.epoch))?;
-            self.recalled.insert(node.name, node.epoch);
+            recalled
+                .push(self.sink.state().update_node(&node.name, |node| node.recalled = Some(node.epoch))?);
         }
-        keys.iter().try_for_each(|key| self.sink.records().set(key, None))?;
+        recalled.iter().for_each(|node| self.notify(&node.name, Notice::Lost(node.epoch)));
+        self.state().remove_displaced(&displaced)?;
         self.sink.commit().map(|()| self.has_new_versions = false)
     }
 
@@ -104,34 +79,29 @@ impl Receiver {
             return self.check_has_versions();
         };
         let (fingerprint, newest) = (own.fingerprint(), own.newest().unwrap_or(0));
-        let is_due = match self.stored_rules()? {
+        let is_due = match self.sink.state().rules()? {
             Some(rules) if rules.fingerprint == fingerprint => {
-                self.sink.records().get(LIFTED)? != Some(fingerprint.to_string())
+                !self.sink.state().is_lifted_by(fingerprint)?
             }
             Some(rules) => rules.newest < newest,
             None => true,
         };
         if is_due {
-            // Rows that other versions write meanwhile may be behind the pass, and their signing removes this.
-            let under_way = format!("under way by {fingerprint}");
             self.sign()?;
-            self.sink.records().set(LIFTED, Some(&under_way))?;
+            self.state().begin_lifting(fingerprint)?;
             self.sink.commit()?;
             self.replay(Kind::Waiting, None)?;
-            for node in nodes::list(self.sink())? {
+            for node in self.sink.state().nodes()? {
                 self.lift_node(&node.name)?;
             }
-            let finish = |state: Option<String>| {
-                state.filter(|state| *state == under_way).map(|_| fingerprint.to_string())
-            };
-            self.sink.records().update(LIFTED, &mut |state| Ok(finish(state)))?;
+            self.state().end_lifting(fingerprint)?;
             self.sink.commit()?;
         }
         Ok(())
     }
 
     fn lift_node(&mut self, name: &str) -> Outcome {
-        let dead = letters::ids(self.sink(), Kind::Dead, Some(name))?.into_iter().collect();
+        let dead = self.sink.state().letter_ids(Kind::Dead, Some(name))?.into_iter().collect();
         for table in self.versions.as_ref().map_or_default(|watched| watched.current().table_names()) {
             let mut cursor = Vec::new();
             loop {
@@ -144,7 +114,7 @@ impl Receiver {
             }
         }
         let versions = self.versions.as_ref().map(Watched::current);
-        nodes::update(self.sink.records(), name, |node| {
+        self.sink.state().update_node(name, |node| {
             node.schema_version = versions.as_ref().and_then(|versions| versions.version_of(&node.tables));
         })?;
         self.sink.commit()
@@ -175,7 +145,7 @@ impl Receiver {
         for row in originals.iter().filter(|_| !dead.is_empty()) {
             let id = Letter::id_of(node, row);
             if dead.contains(&id) && !self.awaits_replacement(node, row)? {
-                self.sink.records().set(&id, None)?;
+                self.sink.state().remove_letter(&id)?;
             }
         }
         for (row, reason) in failed {
@@ -184,14 +154,14 @@ impl Receiver {
             }
             let letter = Letter::for_row(node, row, reason, true);
             report_dead(&letter);
-            letter.save(self.sink.records())?;
+            self.sink.state().save_letters(&[letter])?;
         }
         self.sink.commit()
     }
 
     /// A row that was [kept](crate::sink::Sink::keep) has the id of its replacement's letter, which must stay.
     fn awaits_replacement(&mut self, node: &str, row: &Row) -> Outcome<bool> {
-        let Some(letter) = letters::get(self.sink(), &Letter::id_of(node, row))? else { return Ok(false) };
+        let Some(letter) = self.sink.state().letter(&Letter::id_of(node, row))? else { return Ok(false) };
         let event = letter.frame().and_then(|mut frame| frame.changes.pop());
         Ok(event.is_none_or(|event| event.layout != row.change.layout || event.after != row.change.after))
     }

@@ -22,8 +22,5 @@ pub use check::{Difference, check};
 pub use export::{Exported, export};
 #[cfg(feature = "cli")]
 pub(crate) use folder::Versions;
-pub(super) use rules::Rules;
-#[cfg(feature = "cli")]
-pub(crate) use rules::newest_in;
 pub use shapes::Shapes;
 pub(super) use watched::{Lifted, Watched};

@@ -1,43 +1,12 @@
-//! What a sink remembers of the versions that its rows were lifted by.
-//!
-//! A lifted row cannot be lifted again, since its original is only on the node. So each step that a row takes
-//! adds its own hash to the row's checksum, and a comparison takes off those of the steps as they are now. A row
-//! that missed a step, or took one that has since been edited or removed, then differs and is sent again.
-
-use std::collections::BTreeMap;
+//! The versions in brief, as a sink remembers them.
 
 use schema_core::changes::Layout;
-use serde::{Deserialize, Serialize};
 
 use super::descriptor::is_same_shape;
 use super::folder::Versions;
 use super::lift::Route;
 use super::step::{Stage, stamp};
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::relay) struct Rules {
-    pub fingerprint: u64,
-    pub newest: u32,
-    /// For each table and each version that changed it, the sum of the steps from there on.
-    stamps: BTreeMap<String, BTreeMap<u32, u64>>,
-}
-
-/// The newest version that a sink's rows are lifted to, unless it is written without versions.
-#[cfg(feature = "cli")]
-pub(crate) fn newest_in(sink: &mut dyn crate::sink::Sink) -> crate::Outcome<Option<u32>> {
-    Ok(sink.records().load::<Rules>(Rules::KEY)?.map(|rules| rules.newest))
-}
-
-impl Rules {
-    /// The sink's record of the versions of the receiver that wrote last.
-    pub(in crate::relay) const KEY: &str = "rules";
-
-    /// What lifting has added to the checksum of a row that came in `version`.
-    pub(in crate::relay) fn stamp(&self, table: &str, version: Option<u32>) -> u64 {
-        let find = || self.stamps.get(table)?.range(version?..).next();
-        find().map_or(0, |(_, stamp)| *stamp)
-    }
-}
+use crate::sink::state::Rules;
 
 impl Versions {
     pub(in crate::relay) fn rules(&self) -> Rules {

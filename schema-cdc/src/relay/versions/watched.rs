@@ -11,7 +11,8 @@ use super::folder::{Versions, entries};
 use super::lift::Route;
 use super::step::Scripts;
 use crate::Outcome;
-use crate::sink::{Row, RowHasher};
+use crate::protocol::RowHasher;
+use crate::sink::Row;
 
 const POLL: Duration = Duration::from_millis(500);
 

@@ -97,6 +97,7 @@ impl From<Error> for Failure {
             kind @ ErrorKind::ValueTooLarge => Self::fatal(kind),
             kind => Self::transient(kind),
         }
+        .caused_by(crate::System::Couchbase, error)
     }
 }
 

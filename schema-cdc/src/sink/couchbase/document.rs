@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::client::Stored;
+use crate::protocol::{Floors, Position};
 use crate::sink::json::{JsonCell, JsonRow, parse_cell};
-use crate::sink::{Floors, Position, Row, no_columns};
+use crate::sink::row::{Row, no_columns};
 use crate::{Failure, Outcome};
 
 const LIVE: &str = "row";

@@ -49,8 +49,8 @@ impl CouchbaseSink {
         let owner = format!("{:032x}", fastrand::u128(..));
         let mut sink = Self { keyspace, create, has_connected: false, owner, session: None };
         match sink.run(async |_| Ok(())) {
-            Ok(()) | Err(Failure::Transient(_)) => Ok(sink),
-            Err(failure) => Err(failure),
+            Err(failure) if !failure.can_retry() => Err(failure),
+            _ => Ok(sink),
         }
     }
 
@@ -82,7 +82,7 @@ impl CouchbaseSink {
         let session = self.session.take().map_or_else(|| self.connect(), Ok);
         let result = session.and_then(|mut session| {
             let result = work(&mut session);
-            if matches!(result, Err(Failure::Transient(_))) {
+            if result.as_ref().is_err_and(Failure::can_retry) {
                 session.close();
             } else {
                 self.session = Some(session);

@@ -18,7 +18,8 @@ use super::client::{Client, MAX_DOCUMENT_BYTES, Stored};
 use super::document::{self, NodeFloors, Read, SharedLayout};
 use super::id;
 use crate::Outcome;
-use crate::sink::{Floors, Position, Refusal, Row};
+use crate::protocol::Floors;
+use crate::sink::{Position, Refusal, Row};
 
 /// The documents that are written at once. The server syncs them together.
 const WRITES_IN_FLIGHT: usize = 256;

@@ -8,7 +8,8 @@ use schema_core::Cell;
 use schema_core::changes::{Change, Column, Layout, Op, now_ms};
 use serde::{Deserialize, Serialize};
 
-use crate::sink::{Digest, Position, Row, RowHasher, row_key};
+use crate::protocol::{Position, RowHasher, row_key};
+use crate::sink::{Digest, Row};
 use crate::sql::Queries;
 use crate::{Failure, Outcome};
 
@@ -47,7 +48,7 @@ pub(super) fn edit(connection: &Connection, edit: Edit, node: &str, rows: &[&Row
         let table = &change.layout.table;
         match edit {
             Edit::Add => {
-                let digest = hasher.digest(row);
+                let digest = row.digest(&mut hasher);
                 statement.execute((node, table, &digest.key, epoch, seq, identity(change, &digest)?))
             }
             Edit::MoveUp | Edit::Remove => statement.execute((node, table, row_key(change), epoch, seq)),

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use self::keys::Edit;
 use super::json::{Origin, write_envelope};
-use super::{Digest, FileRecords, Floors, Position, Records, Refusal, Row, Sink};
+use super::{Digest, FileRecords, Position, Records, Refusal, Row, Sink};
+use crate::protocol::Floors;
 use crate::sql::{Queries, beside};
 use crate::{Failure, Outcome};
 
@@ -52,7 +53,7 @@ impl JsonlSink {
         }
         let (live, deleted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.change.after.is_some());
         self.edit_keys(Edit::Add, node, &live)?;
-        self.append(&lines).map_err(|error| Failure::transient(error).at(self.path.display()))?;
+        self.append(&lines).map_err(|error| Failure::of_file(&self.path, error))?;
         self.edit_keys(Edit::Remove, node, &deleted)
     }
 

@@ -11,7 +11,8 @@ use schema_core::changes::{Change, Layout, PAGE_BYTES};
 
 use super::tables;
 use crate::Outcome;
-use crate::sink::{Row, no_columns, rowid_in};
+use crate::protocol::rowid_in;
+use crate::sink::row::{Row, no_columns};
 use crate::sql::{self, Queries, quote};
 
 pub(super) fn read_back(

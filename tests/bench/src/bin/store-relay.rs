@@ -23,7 +23,7 @@ fn main() -> Result<()> {
     }
     let patience = Patience { answer: PATIENCE, standstill: Duration::ZERO };
     let found =
-        verify(&mut log, &mut *endpoint.witness()?, node, |_| true, patience, |_, _| {})?["item"].clone();
+        verify(&mut log, &mut *endpoint.existing()?, node, |_| true, patience, |_, _| {})?["item"].clone();
     ensure!(matches!(found, Finding::Equal { .. }), "`verify` found {found:?}");
     Ok(())
 }

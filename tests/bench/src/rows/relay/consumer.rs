@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use schema_cdc::capture::Capture;
-use schema_cdc::relay::{Frame, Progress};
+use schema_cdc::protocol::{Frame, Progress};
 use schema_core::changes::{Anchor, Bookmark, Change, Event, Feed, Log};
 use schema_test_servers::rabbitmq::Broker;
 use schema_workload::{Data, Outcome, timed};

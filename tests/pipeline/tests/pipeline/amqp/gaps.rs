@@ -4,7 +4,8 @@ use std::fs;
 
 use lapin::BasicProperties;
 use lapin::options::{BasicAckOptions, BasicGetOptions, QueuePurgeOptions};
-use schema_cdc::relay::{Frame, Progress, Receiver, nodes};
+use schema_cdc::protocol::{Frame, Progress};
+use schema_cdc::relay::Receiver;
 use schema_cdc::sink::{JsonlSink, Sink, SqliteSink};
 use serde_json::Value;
 
@@ -162,6 +163,6 @@ fn receivers_that_share_a_sink_never_move_a_node_backwards() {
             std::thread::sleep(std::time::Duration::from_millis(300));
             other.execute_batch("COMMIT").unwrap();
         });
-        assert_eq!(nodes::list(&mut *open()).unwrap()[0].epoch, 3);
+        assert_eq!(open().state().nodes().unwrap()[0].epoch, 3);
     }
 }

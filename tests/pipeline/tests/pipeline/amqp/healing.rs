@@ -96,7 +96,7 @@ fn a_cloned_node_is_stopped() {
 }
 
 #[test]
-fn a_restored_node_heals_even_after_writing_past_its_mark() {
+fn a_restored_node_is_held_even_after_writing_past_its_mark() {
     let fleet = Fleet::new(&["a"]);
     fleet.round("a");
     copy(&fleet, "a.db", "backup.db");
@@ -105,6 +105,8 @@ fn a_restored_node_heals_even_after_writing_past_its_mark() {
         fleet.round("a");
         copy(&fleet, "backup.db", "a.db");
         (0..writes_after_restore).for_each(|_| fleet.write("a"));
+        says(&fleet.site.fails(&["agent", "a.db", "--node", "a", "--to", &fleet.url, "--once"]), "is held");
+        fleet.site.ok(&["accept-node", "a", "--at", &fleet.url]);
         fleet.round("a");
     }
 }

@@ -36,7 +36,7 @@ fn unreadable_messages_are_set_aside_and_the_rest_flows_on() {
     says(&fleet.site.fails(&fleet.consume()), "5 events are dead-lettered");
     fleet.mirrors("a").unwrap();
     assert_eq!(fleet.counts(), (0, 0));
-    let wanted = ["frame format 2", "larger than 16 MiB", "not a frame", "checksum", "checksum"];
+    let wanted = ["frame format 3", "larger than 16 MiB", "not a frame", "checksum", "checksum"];
     texts(&fleet.letters(), "reason").iter().zip(wanted).for_each(|(reason, part)| says(reason, part));
 
     says(&fleet.site.fails(&["dlq", "replay", "--at", SINK]), "applied 0 of 5");

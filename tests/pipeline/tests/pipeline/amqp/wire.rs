@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use schema_cdc::relay::{Endpoint, Floor, Frame, Progress, Question, Receiver, Witness, letters};
+use schema_cdc::protocol::{Floor, Frame, Progress, Question};
+use schema_cdc::relay::{Destination, Endpoint, Receiver};
+use schema_cdc::sink::state::Kind;
 use schema_core::changes::{Anchor, Change, Column, Layout, Op};
 use schema_core::{Affinity, Cell};
 
@@ -109,10 +111,12 @@ fn any_frame(random: &mut Rng) -> Frame {
             table: table(random),
             seed: random.u64(..),
         }),
-        serial: random.bool().then(|| schema_cdc::relay::Serial {
+        serial: random.bool().then(|| schema_cdc::protocol::Serial {
             covers: random.u64(..)..random.u64(..),
             confirmed: random.u64(..),
         }),
+        leaves_no_rows: random.bool(),
+        ..Frame::default()
     }
 }
 
@@ -190,7 +194,7 @@ fn no_message_makes_a_sink_fail() {
             }
         }
         receiver.sink().commit().unwrap();
-        receiver.replay(letters::Kind::Dead, None).unwrap();
+        receiver.replay(Kind::Dead, None).unwrap();
         site.ok(&["status", &url]);
     }
 }
@@ -203,7 +207,7 @@ fn a_small_message_cannot_ask_for_much_memory() {
     let rows = |layout: &Arc<Layout>| {
         vec![Change::read(layout, 1, 0, vec![Cell::Null; layout.columns.len()], None); 1100]
     };
-    let empty = frame_of("a").empty_like();
+    let empty = Frame::new("a", 1);
     for bomb in [
         Frame { changes: rows(&wide), ..empty.clone() },
         Frame { changes: rows(&long), ..empty.clone() },

@@ -14,7 +14,7 @@ db.execute('UPDATE notes SET extra = ?', ['uncommitted'])
 time.sleep(0.3)
 os.kill(os.getpid(), 9)";
     let site = captured_in("delete");
-    let agent = idle_agent(&site, "");
+    let agent = idle_agent(&site, "--replace");
     site.sql("app.db", &more_notes(5000));
     receives(&site, 5003);
     // The first round finds the agent with the old file open, and the second idle.
@@ -44,7 +44,7 @@ fn another_database_copied_over_the_source_is_noticed() {
     for journal_mode in JOURNAL_MODES {
         let site = captured_in(journal_mode);
         another(&site, journal_mode);
-        let _agent = idle_agent(&site, "");
+        let _agent = idle_agent(&site, "--replace");
         fs::copy(site.path("other.db"), site.path("app.db")).unwrap();
         receives(&site, 1);
         converges(&site);
@@ -56,7 +56,7 @@ fn a_database_with_no_capture_copied_over_the_source_holds_the_agent_up() {
     for journal_mode in JOURNAL_MODES {
         let site = captured_in(journal_mode);
         site.sql("other.db", &format!("PRAGMA journal_mode = {journal_mode}; {NOTES}; {}", more_notes(2)));
-        let mut agent = idle_agent(&site, "");
+        let mut agent = idle_agent(&site, "--replace");
         fs::copy(site.path("other.db"), site.path("app.db")).unwrap();
         says(&agent, "nothing is captured");
         let_idle(&agent);
@@ -72,7 +72,7 @@ fn a_source_replaced_at_any_moment_is_followed() {
     for journal_mode in JOURNAL_MODES {
         let site = captured_in(journal_mode);
         fs::copy(site.path("app.db"), site.path("backup.db")).unwrap();
-        let mut agent = idle_agent(&site, "");
+        let mut agent = idle_agent(&site, "--replace");
         for round in 0..crate::support::scale(6, 100) {
             site.sql("backup.db", &more_notes(random.u32(1..50)));
             fs::copy(site.path("backup.db"), site.path("next.db")).unwrap();

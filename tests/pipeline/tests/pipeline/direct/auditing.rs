@@ -5,10 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use schema_cdc::capture::Capture;
-use schema_cdc::relay::{
-    Agent, Answer, Control, Destination, Endpoint, Finding, Frame, Greeting, Mark, Patience, Question,
-    Receiver, Witness, verify,
-};
+use schema_cdc::protocol::{Answer, Frame, Greeting, Mark, Question};
+use schema_cdc::relay::{Agent, Control, Destination, Endpoint, Finding, Patience, Receiver, verify};
 use schema_cdc::sink::{FileRecords, Position, Records, Refusal, Row, Sink};
 use schema_cdc::{Failure, Outcome};
 use schema_core::Result;
@@ -27,7 +25,7 @@ fn faulty_agent(
     Agent::new(Capture::open(site.path("app.db")).unwrap(), "edge", "central", Box::new(central)).unwrap()
 }
 
-impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Witness for Faulty<F> {
+impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Destination for Faulty<F> {
     fn ask(&mut self, node: &str, question: Question) -> Outcome {
         if self.1(Some(&question))? { self.0.ask(node, question) } else { Ok(()) }
     }
@@ -35,9 +33,7 @@ impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Witness for Faulty<F> 
     fn answer(&mut self, timeout: Duration) -> Outcome<Option<Answer>> {
         self.0.answer(timeout)
     }
-}
 
-impl<F: FnMut(Option<&Question>) -> Outcome<bool> + Send> Destination for Faulty<F> {
     fn claim(&mut self, node: &str) -> Outcome<Greeting> {
         self.0.claim(node)
     }
@@ -254,10 +250,9 @@ fn only_the_log_that_the_sink_lacks_is_read() {
     site.sql("app.db", "INSERT INTO more VALUES (1)");
     assert!(number(&site, "app.db", "SELECT count(*) FROM _cdc_log") > 500);
     let mut log = Counted(Capture::open(site.path("app.db")).unwrap(), 0);
-    let mut witness = Endpoint::Sqlite(site.path("central.db")).witness().unwrap();
+    let mut sink = Endpoint::Sqlite(site.path("central.db")).existing().unwrap();
     let patience = Patience { answer: Duration::from_mins(1), standstill: Duration::ZERO };
-    let found =
-        verify(&mut log, &mut *witness, "edge", |table| table == "notes", patience, |_, _| {}).unwrap();
+    let found = verify(&mut log, &mut *sink, "edge", |table| table == "notes", patience, |_, _| {}).unwrap();
     assert_eq!((&found["notes"], log.1), (&Finding::Equal { rows: 503, checked: 1.0 }, 1));
 }
 

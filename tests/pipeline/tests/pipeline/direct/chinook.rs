@@ -90,6 +90,8 @@ impl Edge {
         while self.head() <= old_head {
             (0..20).for_each(|_| self.write(&mut rng, &mut writer));
         }
+        assert_has(&self.site.fails(&words(&(AGENT.replace("app.db", SOURCE) + " --once"))), "is held");
+        self.site.ok(&words(ACCEPT));
     }
 
     #[track_caller]

@@ -126,9 +126,9 @@ fn a_deleted_sink_stops_its_agent_and_is_made_again() {
 }
 
 #[test]
-fn a_source_restored_under_a_running_agent_replaces_its_rows() {
+fn a_source_restored_under_a_running_agent_replaces_its_rows_if_it_may() {
     let site = captured(NOTES);
-    let _agent = live_agent(&site, "");
+    let _agent = live_agent(&site, "--replace");
     for moves_into_place in [false, true] {
         back_up(&site, "app.db", "backup.db");
         site.sql("app.db", &more_notes(3));

@@ -132,7 +132,7 @@ fn a_row_that_vanished_unseen_gets_its_delete() {
     back_up(&site, "app.db", "backup.db");
     let deletes_after = |change: &dyn Fn()| {
         change();
-        site.ok(&words(TO_LINES));
+        site.ok(&words(&format!("{TO_LINES} --replace")));
         let lines = lines(&site);
         fs::remove_file(site.path("changes.jsonl")).unwrap();
         let show = |line: &Value| json!([line["source"]["table"], line["before"], line["source"]["rowid"]]);

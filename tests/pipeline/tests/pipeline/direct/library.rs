@@ -37,7 +37,7 @@ fn is_mirrored(db: &RocksStore<Edge>, site: &Site) -> Result<(), String> {
 /// Runs `work` beside a live agent, and stops that cleanly.
 fn with_agent(db: &RocksStore<Edge>, site: &Site, work: impl FnOnce()) {
     let central = Endpoint::Sqlite(site.path("central.db")).destination(None).unwrap();
-    let mut agent = Agent::new(db.changes().log().unwrap(), "rocks", "central", central).unwrap();
+    let mut agent = Agent::new(db.changes().log().unwrap(), "rocks", "central", central).unwrap().replace();
     let control = Control::forever();
     let stop = control.stop_flag();
     let running = std::thread::spawn(move || agent.run(&control));

@@ -19,6 +19,7 @@ use crate::support::{Process, Site, connect, ensure, eventually};
 
 pub const AGENT: &str = "agent app.db --node edge --to sqlite:central.db";
 const VERIFY: &str = "verify app.db --node edge --against sqlite:central.db";
+const ACCEPT: &str = "accept-node edge --at sqlite:central.db";
 pub const NOTES: &str = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body, extra);
                      INSERT INTO notes VALUES (1, 'one', 10), (2, 'two', 20), (3, x'0303', 30)";
 

@@ -101,21 +101,25 @@ fn a_second_live_agent_under_one_name_is_stopped() {
     }
     site.sql("app.db", &more_notes(1));
     converges(&site);
-    // Once the first has gone, the clone takes its place, and says so.
+    // Once the first has gone, the clone may replace it, and says so.
     drop(first);
-    let output =
-        site.command(&words("agent clone.db --node edge --to sqlite:central.db --once")).output().unwrap();
+    let output = site
+        .command(&words("agent clone.db --node edge --to sqlite:central.db --once --replace"))
+        .output()
+        .unwrap();
     assert_has(&String::from_utf8_lossy(&output.stderr), "will be replaced");
     assert_eq!(site.mirrors("clone.db", "edge", "central.db"), Ok(()));
 }
 
 #[test]
-fn disable_holds_up_a_running_agent_and_enable_starts_over() {
+fn after_disable_a_running_agent_waits_and_the_file_is_a_stranger() {
     let site = captured(NOTES);
     let agent = live_agent(&site, "");
     site.ok(&words("disable app.db"));
     says(&agent, "nothing is captured");
     site.sql("app.db", "DELETE FROM notes WHERE id = 1");
     site.ok(&words("enable app.db"));
+    says(&agent, "is held");
+    site.ok(&words(ACCEPT));
     converges(&site);
 }

@@ -101,6 +101,8 @@ fn a_restored_source_fails_until_it_is_delivered() {
     back_up(&site, "backup.db", "app.db");
     site.sql("app.db", &more_notes(2));
     site.fails(&words(VERIFY));
+    site.fails(&words(&format!("{AGENT} --once")));
+    site.ok(&words(ACCEPT));
     drain(&site);
     site.ok(&words(VERIFY));
 }

@@ -101,7 +101,7 @@ fn a_snapshot_that_waits_replaces_the_one_before_and_erases_nothing() {
 fn the_waiting_floor_of_a_new_epoch_spares_what_a_later_snapshot_keeps() {
     let fleet = at_v1();
     fleet.node("other", "CREATE TABLE t (id INTEGER PRIMARY KEY, b TEXT); INSERT INTO t VALUES (1, 'B')");
-    let agent = words("agent other.db --node n --to sqlite:central.db --schemas schemas --once");
+    let agent = words("agent other.db --node n --to sqlite:central.db --schemas schemas --once --replace");
     fleet.fails(&agent);
     fleet.ok(&words("resnapshot other.db --table t"));
     fleet.fails(&agent);

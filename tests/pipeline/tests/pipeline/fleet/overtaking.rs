@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use schema_cdc::relay::{Endpoint, Floor, Frame, Progress, Serial};
+use schema_cdc::protocol::{Floor, Frame, Progress, Serial};
+use schema_cdc::relay::Endpoint;
 use schema_core::Cell;
 use schema_core::changes::Change;
 
