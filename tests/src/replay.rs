@@ -53,6 +53,12 @@ impl Replay {
         }
     }
 
+    /// Drops a table's rows.
+    pub fn forget(&mut self, table: &str) {
+        self.ordered.remove(table);
+        self.ranked.remove(table);
+    }
+
     /// How either replay differs from the file, which captures `layouts`.
     pub fn difference(&self, path: &Path, layouts: &[Arc<Layout>]) -> Option<String> {
         let source: BTreeMap<_, _> =

@@ -35,18 +35,26 @@ pub enum Command {
     Enable {
         /// The SQLite file
         db: PathBuf,
-        /// Capture only this table, and those chosen earlier [default: all, later ones too]
+        /// Ship this table and those named earlier, and ignore the rest [default: all, later ones too]
         #[arg(long, value_name = "TABLE")]
         table: Vec<String>,
-        /// Never capture this table or column; lasts until `disable`
+        /// Never ship this table or column, and withhold new names; lasts until `release`
         #[arg(long, value_name = "TABLE[.COLUMN]")]
         exclude: Vec<String>,
+        /// Install the policy in this TOML file; earlier exclusions stay
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["table", "exclude"])]
+        policy: Option<PathBuf>,
     },
-    /// Ship what was withheld because it may be a copy of an excluded table or column
+    /// Print what a file ships and excludes, as a policy file
+    Policy {
+        /// The SQLite file
+        db: PathBuf,
+    },
+    /// Ship tables or columns that are withheld or excluded
     Release {
         /// The SQLite file
         db: PathBuf,
-        /// What `status` lists as a possible copy, and is none
+        /// What to ship
         #[arg(required = true, value_name = "TABLE[.COLUMN]")]
         names: Vec<String>,
     },
@@ -169,6 +177,9 @@ pub struct Agent {
     pub to: String,
     #[command(flatten)]
     pub running: Running,
+    /// Install the policy in this TOML file first; with --read-only, fail unless it is installed
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
     /// Never write to the file; the application must then prune the log
     #[arg(long, conflicts_with = "max_log")]
     pub read_only: bool,

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::capture::{self, Capture, Migration, Report, Selection};
+use crate::capture::{self, Capture, Migration, Policy, Report, Selection};
 use crate::relay::Control;
 use crate::sink::json::{Origin, write_envelope};
 use crate::{Failure, Outcome};
-use schema_core::changes::{Bookmark, Event, Feed, Log};
+use schema_core::changes::{Absence, Bookmark, Event, Feed, Log, Unshipped};
 use serde_json::json;
 
 use super::args::Tail;
@@ -17,6 +17,11 @@ use super::output::{self, Output};
 
 pub fn enable(db: &Path, tables: Vec<String>, exclude: Vec<String>, output: Output) -> Outcome {
     let report = capture::enable(db, &Selection { tables, exclude })?;
+    output.show(&report, || describe(&report))
+}
+
+pub fn enable_with(db: &Path, file: &Path, output: Output) -> Outcome {
+    let report = capture::enable_with(db, &Policy::read(file)?)?;
     output.show(&report, || describe(&report))
 }
 
@@ -32,9 +37,19 @@ pub fn describe(report: &Report) -> String {
         let columns: Vec<_> = layout.columns.iter().map(|column| &column.name[..]).collect();
         lines.push(format!("  {}: {}", layout.table, columns.join(", ")));
     }
+    lines.extend(report.unshipped.iter().map(advice));
     lines.extend(report.skipped.iter().map(|skipped| format!("not capturing {skipped}")));
     lines.extend(report.warnings.iter().map(|warning| format!("note on {warning}")));
     lines.join("\n")
+}
+
+/// What is wrong with a name, and the ways out.
+pub fn advice(name: &Unshipped) -> String {
+    let ways_out = match name.state {
+        Absence::Withheld => "ship it with `release`, or leave it out with `enable --exclude`",
+        Absence::Missing => "bring it back, or have the sinks empty it with `enable --exclude`",
+    };
+    format!("`{name}` is {}; {ways_out}", name.state)
 }
 
 pub fn disable(db: &Path, output: Output) -> Outcome {

@@ -8,6 +8,7 @@ mod dlq;
 mod monitor;
 mod nodes;
 mod output;
+mod policy;
 mod relay;
 mod schemas;
 mod status;
@@ -45,7 +46,9 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command, output: Output) -> Outcome<ExitCode> {
     let done = match command {
-        Command::Enable { db, table, exclude } => capture::enable(&db, table, exclude, output),
+        Command::Enable { db, policy: Some(file), .. } => capture::enable_with(&db, &file, output),
+        Command::Enable { db, table, exclude, .. } => capture::enable(&db, table, exclude, output),
+        Command::Policy { db } => policy::show(&db, output),
         Command::Release { db, names } => capture::release(&db, &names, output),
         Command::Disable { db } => capture::disable(&db, output),
         Command::Tail(args) => capture::tail(&args),

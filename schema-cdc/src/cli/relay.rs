@@ -75,6 +75,9 @@ pub fn agent(args: &args::Agent, output: Output) -> Outcome {
     let to: Endpoint = args.to.parse()?;
     crate::protocol::check_node(&args.node)?;
     let supervisor = Supervisor::start(&args.running)?;
+    if let Some(file) = &args.policy {
+        supervisor.control.retry(|| super::policy::adopt(&args.db, file, args.read_only))?;
+    }
     let log = supervisor.control.retry(|| source(&args.db, &to, args.read_only))?;
     let destination = supervisor.control.retry(|| to.destination(args.running.schemas.as_deref()))?;
     if !args.running.once {

@@ -86,6 +86,7 @@ fn of_file(db: &Path, limit: i64, output: Output) -> Outcome<Vec<String>> {
         .iter()
         .filter_map(|reader| reader.trouble.clone().or_else(|| late(reader)))
         .chain(trouble.or(unread))
+        .chain(report.unshipped.iter().map(super::capture::advice))
         .collect())
 }
 

@@ -1,5 +1,7 @@
 //! Opening a file, and naming the files beside it.
 
+use std::fs::File;
+use std::io::ErrorKind::{InvalidInput, NotFound, ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags};
 use schema_core::{Error, Result};
 
-use super::queries::convert;
+use super::queries::{Queries, convert};
 
 /// How long a call waits for another process's lock.
 pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,4 +94,38 @@ pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+/// Puts on disk the commits that are visible.
+pub(crate) fn sync_wal(real: &Path) -> Result<()> {
+    let wal = wal_path(real);
+    // Only Windows needs write access for a sync.
+    match File::options().read(true).write(cfg!(windows)).open(&wal).and_then(|wal| wal.sync_data()) {
+        // The file has no such log, or is on a file system that has nothing to sync.
+        Err(error) if matches!(error.kind(), NotFound | ReadOnlyFilesystem | InvalidInput) => Ok(()),
+        synced => synced.map_err(|error| Error::Engine(format!("cannot sync {}: {error}", wal.display()))),
+    }
+}
+
+/// The connection's file with its links resolved, unless the database is in memory.
+pub(crate) fn path_of(connection: &Connection) -> Result<Option<PathBuf>> {
+    let bytes = connection.all("PRAGMA database_list", [], |row| Ok(row.get_ref(2)?.as_bytes()?.to_vec()))?;
+    let main = bytes.into_iter().next().filter(|path| !path.is_empty());
+    #[cfg(unix)]
+    let decode = <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec;
+    #[cfg(not(unix))]
+    let decode = String::from_utf8_lossy_owned;
+    Ok(main.map(decode).map(PathBuf::from))
+}
+
+/// Gives a new file the database's permissions and, as far as this user may, its group and owner.
+pub(crate) fn share_access(database: &Path, file: &File) -> std::io::Result<()> {
+    let metadata = database.metadata()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        let _ = fchown(file, None, Some(metadata.gid()));
+        let _ = fchown(file, Some(metadata.uid()), None);
+    }
+    file.set_permissions(metadata.permissions())
 }

@@ -40,7 +40,8 @@ impl LogBound {
     #[cold]
     fn cut(&self, connection: &Connection, most: u64) -> Result<()> {
         let has_log = connection.has("_cdc_log")? && connection.has("_cdc_cursors")?;
-        let live_cursor = "SELECT 1 FROM _cdc_cursors WHERE bookmark ->> 'is_forgotten' IS NULL LIMIT 1";
+        let live_cursor =
+            "SELECT 1 FROM _cdc_cursors WHERE name <> x'' AND bookmark ->> 'is_forgotten' IS NULL LIMIT 1";
         if !has_log || connection.first::<bool>(live_cursor, [])?.is_some() {
             return Ok(());
         }

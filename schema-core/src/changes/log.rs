@@ -48,6 +48,12 @@ pub(super) struct Snapshot {
     pub begin: u64,
     pub tables: VecDeque<String>,
     pub resume: Option<Resume>,
+    /// The tables that the snapshot may end: they were read whole, or are gone for good.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    pub complete: VecDeque<String>,
+    /// Whether a table in its scope is or was spared, so that each complete one gets an end of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 impl Bookmark {

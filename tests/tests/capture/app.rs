@@ -47,7 +47,10 @@ impl Mirror {
     }
 
     pub fn difference(&mut self) -> Option<String> {
-        self.replay.difference(&self.path, &self.feed.log().tables().unwrap())
+        let coverage = self.feed.log().coverage().unwrap();
+        // What a reader has of these is out of date on purpose.
+        coverage.spared().for_each(|table| self.replay.forget(table));
+        self.replay.difference(&self.path, &coverage.tables)
     }
 
     /// Reads to the end, where the replay must equal the file.
@@ -87,6 +90,24 @@ impl App {
         let [tables, exclude] =
             [tables, exclude].map(|names| names.iter().map(ToString::to_string).collect());
         capture::enable(&self.path, &Selection { tables, exclude })
+    }
+
+    pub fn release(&self, name: &str) -> schema_core::Result<Report> {
+        capture::release(&self.path, &[name.into()])
+    }
+
+    /// Each name that is not shipped, such as `withheld t.c`.
+    pub fn unshipped(&self) -> Vec<String> {
+        let report = capture::inspect(&self.path).unwrap().0;
+        report.unshipped.iter().map(|name| format!("{} {name}", name.state)).collect()
+    }
+
+    /// Drops all that capture added, as a tool does that knows only the application's tables.
+    pub fn drop_ours(&mut self) {
+        let drops = self.run(
+            "SELECT 'DROP ' || type || ' ' || name || ';' FROM sqlite_master WHERE name GLOB '_cdc_*' ORDER BY type DESC",
+        );
+        self.run(&drops);
     }
 
     /// A reader that has read its snapshot.

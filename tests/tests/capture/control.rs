@@ -36,22 +36,16 @@ fn enabling_again_and_idle_reading_write_nothing() {
 }
 
 #[test]
-fn chosen_tables_add_up_and_stay_chosen_when_renamed() {
+fn chosen_tables_add_up_and_are_missing_while_they_are_gone() {
     let mut app = app("CREATE TABLE a (v); CREATE TABLE b (v); CREATE TABLE c (v); CREATE TABLE never (v)");
     app.enable(&["a"], &[]).unwrap();
     assert_eq!(tables(&app.enable(&["B"], &[]).unwrap()), ["a", "b"]);
-    let mut mirror = app.mirror();
-    app.run("ALTER TABLE a RENAME TO a2; INSERT INTO a2 VALUES (1)");
-    assert!(show(&mirror.check(10)).iter().any(|event| event.starts_with("r a2")));
-    let migration = capture::Migration::begin(&app.path).unwrap();
-    app.run("ALTER TABLE a2 RENAME TO a3");
-    assert_eq!(tables(&migration.finish().unwrap()), ["a3", "b"]);
-    app.run("CREATE TABLE n (v); DROP TABLE a3; ALTER TABLE n RENAME TO a3; DROP TABLE b");
-    assert_eq!(app.enable(&["c"], &[]).unwrap().skipped, ["`b`: it is gone"]);
+    app.run("ALTER TABLE a RENAME TO a2; DROP TABLE b");
+    assert_eq!(tables(&app.enable(&["a", "c"], &[]).unwrap()), ["c"]);
+    assert_eq!(app.unshipped(), ["missing a", "missing b"]);
     app.run("CREATE TABLE b (v)");
-    assert_eq!(tables(&app.enable(&[], &[]).unwrap()), ["a3", "b", "c"]);
-    let report = app.enable(&[], &["b"]).unwrap();
-    assert_eq!(tables(&report), ["a3", "c"]);
+    assert_eq!(tables(&app.enable(&[], &["a"]).unwrap()), ["b", "c"]);
+    assert_eq!(app.unshipped(), [""; 0]);
 }
 
 /// The wait is a day long, so this hangs if it fails.
@@ -131,12 +125,12 @@ fn virtual_tables_and_their_shadows_are_passed_over() {
     ));
     let report = app.enable(&[], &[]).unwrap();
     assert_eq!(tables(&report), ["f_notes", "t"]);
-    assert_eq!(report.skipped.len(), 4);
-    assert!(report.skipped[3].ends_with("ship it with `enable --table gone_data`"), "{:?}", report.skipped);
+    assert_eq!(report.skipped.len(), 3);
+    assert_eq!(app.unshipped(), ["withheld gone_data"]);
     let mut mirror = app.mirror();
     app.run("INSERT INTO f VALUES ('word'); INSERT INTO r VALUES (1, 2, 3)");
     assert_eq!(mirror.check(10), []);
-    assert_eq!(tables(&app.enable(&["gone_data"], &[]).unwrap()), ["f_notes", "gone_data", "t"]);
+    assert_eq!(tables(&app.release("gone_data").unwrap()), ["f_notes", "gone_data", "t"]);
     app.run("INSERT INTO gone_data VALUES (1)");
     assert!(show(&mirror.check(10)).iter().any(|event| event.starts_with("c gone_data")));
 }

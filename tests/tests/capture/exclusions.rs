@@ -1,6 +1,6 @@
 //! What is excluded never reaches the outbox or a reader.
 
-use schema_cdc::capture::{self, Migration};
+use schema_cdc::capture::{self, Migration, Policy};
 use schema_core::Cell;
 
 use crate::app::{App, Mirror, app, show};
@@ -42,9 +42,7 @@ fn an_exclusion_survives_any_change_of_name() {
         &["REPLACE INTO users VALUES (2, 'bob', 'hush')", "DELETE FROM users"],
         &["ALTER TABLE users RENAME secret TO s", "ALTER TABLE users RENAME TO people"],
         &["ALTER TABLE users RENAME secret TO s; ALTER TABLE users ADD COLUMN secret DEFAULT 'hush'"],
-        &[
-            "ALTER TABLE users RENAME name TO x; ALTER TABLE users RENAME secret TO name; ALTER TABLE users RENAME x TO secret",
-        ],
+        &["ALTER TABLE users ADD later; UPDATE users SET later = secret"],
         &["ALTER TABLE users RENAME TO past; CREATE TABLE users AS SELECT * FROM past", "DROP TABLE past"],
         &["ALTER TABLE users RENAME TO past", "CREATE TABLE users AS SELECT * FROM past"],
         &[
@@ -82,99 +80,64 @@ fn the_copy_in_a_rebuild_is_withheld() {
 }
 
 #[test]
-fn a_rename_inside_a_migration_is_followed_and_the_rest_is_shipped() {
+fn a_rename_inside_a_migration_is_not_followed() {
     let mut app = app(SCHEMA);
     app.enable(&[], &["users.secret"]).unwrap();
     let mut mirror = app.mirror();
     let migration = Migration::begin(&app.path).unwrap();
-    app.run("ALTER TABLE users RENAME secret TO s; ALTER TABLE users RENAME TO people; ALTER TABLE people ADD age");
-    assert_eq!(migration.finish().unwrap().skipped, [""; 0]);
-    mirror.check(10);
-    app.run("INSERT INTO people VALUES (2, 'bob', 'hush2', 30); INSERT INTO open VALUES ('plain')");
-    assert_eq!(show(&mirror.check(10)), ["c people (2, 'bob', 30)", "c open 'plain'"]);
+    app.run("ALTER TABLE users RENAME secret TO s; ALTER TABLE users RENAME TO people");
+    migration.finish().unwrap();
+    assert_eq!(app.unshipped(), ["withheld people", "missing users"]);
+    assert_kept(&mut app, &mut mirror, "a migration");
 }
 
 #[test]
-fn only_a_release_by_name_ships_what_was_withheld() {
+fn a_new_name_is_withheld_whatever_it_is_called_until_it_is_decided() {
     let mut app = app(SCHEMA);
+    let enable = |app: &App| app.enable(&["users", "open"], &["users.secret"]).unwrap();
     app.enable(&[], &["users.secret"]).unwrap();
-    app.run("CREATE TABLE riddles (secret, answer)");
-    let skipped = capture::inspect(&app.path).unwrap().0.skipped;
-    assert!(matches!(&skipped[..], [only] if only.contains("`riddles.secret`")), "{skipped:?}");
-    assert_eq!(app.enable(&[], &[]).unwrap().skipped, skipped);
-    let release = |app: &App, name: &str| capture::release(&app.path, &[name.into()]);
-    for other in ["users.secret", "riddles", "riddles.answer"] {
-        assert!(release(&app, other).unwrap_err().to_string().ends_with("these are: riddles.secret"));
-    }
     let mut mirror = app.mirror();
-    app.run("INSERT INTO riddles VALUES ('q', 'a'); CREATE TABLE backup AS SELECT * FROM users");
-    let skipped = release(&app, "Riddles.SECRET").unwrap().skipped;
-    assert!(matches!(&skipped[..], [only] if only.contains("`backup.secret`")), "{skipped:?}");
-    assert!(show(&mirror.check(10)).contains(&"r riddles ('q', 'a')".into()));
-    assert_eq!(app.enable(&[], &["backup.secret"]).unwrap().skipped, [""; 0]);
-    assert!(release(&app, "backup.secret").unwrap_err().to_string().ends_with("nothing is"));
+    app.run(
+        "CREATE TABLE catalog AS SELECT 'q' AS v; CREATE TABLE backup AS SELECT * FROM users;
+         ALTER TABLE users ADD age DEFAULT 5; ALTER TABLE open ADD more",
+    );
+    app.enable(&[], &[]).unwrap();
+    assert_eq!(app.unshipped(), ["withheld backup", "withheld catalog", "withheld users.age"]);
+    app.release("Catalog").unwrap();
+    app.enable(&[], &["backup"]).unwrap();
+    enable(&app);
+    assert_eq!(app.unshipped(), ["withheld users.age"]);
+    app.release("users.AGE").unwrap();
+    let events = show(&mirror.check(10));
+    assert!(["r catalog 'q'", "r users (1, 'ann', 5)"].iter().all(|row| events.contains(&(*row).into())));
     assert_kept(&mut app, &mut mirror, "a release");
 }
 
 #[test]
-fn a_new_column_that_is_named_after_an_excluded_one_is_withheld() {
-    let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD has_secret DEFAULT 1"));
-    assert_eq!(app.enable(&[], &["users.secret"]).unwrap().skipped, [""; 0]);
+fn only_a_release_removes_an_exclusion() {
+    let mut app = app(SCHEMA);
+    app.enable(&[], &["users.secret", "open"]).unwrap();
     let mut mirror = app.mirror();
-    for step in [
-        "ALTER TABLE users ADD newSecret; UPDATE users SET newSecret = secret",
-        "ALTER TABLE users RENAME newSecret TO kept; ALTER TABLE users ADD secret_age DEFAULT 5",
-    ] {
-        app.run(step);
-        app.enable(&[], &[]).unwrap();
-        assert_kept(&mut app, &mut mirror, step);
-    }
-    assert_eq!(capture::release(&app.path, &["users.secret_age".into()]).unwrap().skipped.len(), 1);
-    assert!(show(&mirror.check(10)).contains(&"r users (1, 'ann', 1, 5)".into()));
+    let install = |app: &App, text: &str| capture::enable_with(&app.path, &text.parse::<Policy>().unwrap());
+    assert!(install(&app, "ship = ['users']").unwrap_err().to_string().contains("covers `users.secret`"));
+    install(&app, "ship = ['users.id', 'users.name', 'users.secret']").unwrap();
+    app.release("users").unwrap();
+    assert_kept(&mut app, &mut mirror, "a policy that ships it");
+    assert!(app.release("open.secret").unwrap_err().to_string().contains("excluded as part of `open`"));
+    app.release("users.secret").unwrap();
+    app.drop_ours();
+    assert!(show(&mirror.check(10)).contains(&"r users (1, 'ann', 'hush')".into()));
 }
 
 #[test]
-fn an_older_column_that_is_named_after_an_excluded_one_stays_shipped() {
-    // Release 0.1.0 kept no list of such columns.
-    let upgrade = r#"PRAGMA writable_schema = ON;
-        UPDATE sqlite_master SET sql = replace(sql, '"cleared"', '"unknown"') WHERE name = '_cdc_filter'"#;
-    for (chosen, step, table) in [
-        ("users", "ALTER TABLE users RENAME TO people", "people"),
-        ("users", "DROP TABLE _cdc_images", "users"),
-        ("open", "SELECT 1", "users"),
-    ] {
-        let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD secret_count DEFAULT 7"));
-        app.enable(&[chosen], &["users.secret"]).unwrap();
-        rusqlite::Connection::open(&app.path).unwrap().execute_batch(upgrade).unwrap();
-        app.run(step);
-        assert_eq!(app.enable(&[table], &[]).unwrap().skipped, [""; 0], "after: {step}");
-        assert!(show(&Mirror::open(&app.path).check(10)).contains(&format!("r {table} (1, 'ann', 7)")));
-    }
-}
-
-#[test]
-fn a_new_column_is_named_after_an_excluded_one_by_whole_words_even_in_a_renamed_table() {
-    let mut app = app("CREATE TABLE t (id INTEGER PRIMARY KEY, ip)");
-    app.enable(&[], &["t.ip"]).unwrap();
-    app.run("ALTER TABLE t RENAME TO u");
-    let shipped = ["description", "zip", "ipsum", "SHIPPING", "éip"];
-    for column in shipped.iter().chain(&["ip2", "old_ip", "lastIp", "IPAddress", "zip_ip"]) {
-        app.run(&format!("ALTER TABLE u ADD {column}"));
-    }
-    let report = app.enable(&[], &[]).unwrap();
-    let names: Vec<_> = report.tables[0].columns[1..].iter().map(|column| &column.name).collect();
-    assert_eq!(names, shipped);
-}
-
-#[test]
-fn a_harmless_column_that_is_gone_does_not_clear_a_later_one_of_its_name() {
-    let mut app = app(&format!("{SCHEMA} ALTER TABLE users ADD old_secret"));
-    app.enable(&[], &["users.secret"]).unwrap();
-    let mut mirror = app.mirror();
-    app.run("ALTER TABLE users RENAME old_secret TO note");
-    mirror.check(10);
-    app.run("ALTER TABLE users ADD old_secret; UPDATE users SET old_secret = secret");
-    assert_kept(&mut app, &mut mirror, "reusing the name");
+fn a_name_with_a_dot_is_excluded_in_every_meaning_and_released_in_one() {
+    let app = app("CREATE TABLE a (b, c); CREATE TABLE `a.b` (v); CREATE TABLE `*` (v)");
+    let tables = |report: capture::Report| -> Vec<_> {
+        report.tables.iter().map(|layout| format!("{} {}", layout.table, layout.columns.len())).collect()
+    };
+    assert_eq!(tables(app.enable(&[], &["a.b"]).unwrap()), ["* 1", "a 1"]);
+    assert_eq!(tables(app.enable(&[], &["*"]).unwrap()), ["a 1"]);
+    assert_eq!(tables(app.release(r"a\.b").unwrap()), ["a 1", "a.b 1"]);
 }
 
 #[test]
@@ -220,17 +183,6 @@ fn a_copy_stays_withheld_whatever_comes_later() {
         }
     }
     assert_eq!(leaks, []);
-}
-
-#[test]
-fn a_copy_made_while_its_table_was_not_chosen_is_withheld() {
-    let mut app = app(SCHEMA);
-    app.enable(&["users"], &["users.secret"]).unwrap();
-    let mut mirror = app.mirror();
-    app.run("CREATE TABLE backup AS SELECT * FROM users");
-    app.enable(&[], &[]).unwrap();
-    app.enable(&["users", "backup"], &[]).unwrap();
-    assert_kept(&mut app, &mut mirror, "choosing the copy");
 }
 
 #[test]

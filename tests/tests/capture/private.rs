@@ -1,9 +1,9 @@
 //! A `private` field stays out of the log, whatever another program does to its table.
 
-use schema_cdc::{SqliteStore, capture};
+use schema_cdc::SqliteStore;
 use schema_core::prelude::*;
 
-use crate::app::{App, Mirror, app, show};
+use crate::app::{App, app, show};
 use crate::exclusions::{assert_kept, assert_kept_through};
 
 #[derive(Schema)]
@@ -28,37 +28,32 @@ struct OpenUser {
 catalog!(Closed { User });
 catalog!(Open { OpenUser });
 
-/// A store with one user, in which all tables are captured.
-fn store() -> App {
-    store_beside("SELECT 1")
-}
-
-/// The same, in a file that had this schema first.
-fn store_beside(schema: &str) -> App {
-    let mut app = app(schema);
+/// A store with one user, beside a table that no struct declares.
+fn declared() -> App {
+    let mut app = app("CREATE TABLE other (v, w)");
     app.writer.close(&app.path);
     let user = User { id: 1, name: "ann".into(), secret: "hush".into() };
     SqliteStore::<Closed>::open(&app.path).unwrap().put(&user).unwrap();
-    app.enable(&[], &[]).unwrap();
     app
 }
 
-/// Leaves the filter as release 0.1.0 wrote it.
-const AS_RELEASED: &str = r#"DROP TRIGGER _cdc_private_0; DROP VIEW _cdc_filter; CREATE VIEW _cdc_filter AS
-    SELECT 1 AS format, '{"all_tables":true,"tables":[],"excluded":{"names":[],"former":[],"reviewed":[]}}' AS `filter`"#;
+/// The same with all tables captured.
+fn store() -> App {
+    let app = declared();
+    assert_eq!(app.enable(&[], &[]).unwrap().tables.len(), 2);
+    app
+}
+
 const REBUILD: &str = "CREATE TABLE n AS SELECT id, name, secret AS s FROM users; DROP TABLE users";
 
 #[test]
 fn a_private_field_survives_renames_and_copies() {
-    let cases: [&[&str]; 11] = [
+    let cases: [&[&str]; 10] = [
         &["ALTER TABLE users RENAME secret TO Secret"],
         &["ALTER TABLE users RENAME TO tmp; ALTER TABLE tmp RENAME TO Users"],
         &["ALTER TABLE users RENAME TO tmp", "ALTER TABLE tmp RENAME TO Users"],
         &["ALTER TABLE users RENAME TO people", "ALTER TABLE people RENAME secret TO s"],
         &["ALTER TABLE users RENAME secret TO s; ALTER TABLE users ADD secret"],
-        &[
-            "ALTER TABLE users RENAME name TO x; ALTER TABLE users RENAME secret TO name; ALTER TABLE users RENAME x TO secret",
-        ],
         &["CREATE TABLE backup AS SELECT * FROM users", "ALTER TABLE backup RENAME secret TO s"],
         &["ALTER TABLE users RENAME TO past", "CREATE TABLE backup AS SELECT * FROM past"],
         &[
@@ -68,10 +63,12 @@ fn a_private_field_survives_renames_and_copies() {
         &[&format!("{REBUILD}; ALTER TABLE n RENAME TO users")],
         &["ALTER TABLE users ADD secret2; UPDATE users SET secret2 = secret"],
     ];
-    assert_kept_through(&cases, || {
-        let app = store();
-        (app.mirror(), app)
-    });
+    for set_up in [declared, store] {
+        assert_kept_through(&cases, || {
+            let app = set_up();
+            (app.mirror(), app)
+        });
+    }
 }
 
 #[test]
@@ -85,29 +82,12 @@ fn a_rebuild_that_a_reader_saw_halfway_ships_only_the_other_fields() {
 }
 
 #[test]
-fn a_file_with_no_tracers_keeps_its_private_fields_too() {
-    let mut app = store();
-    app.run(AS_RELEASED);
-    app.run("ALTER TABLE users RENAME secret TO s; ALTER TABLE users RENAME TO people");
-    let mut mirror = Mirror::open(&app.path);
-    assert_kept(&mut app, &mut mirror, "renames");
-}
-
-#[test]
-fn the_rest_of_a_renamed_table_is_shipped_and_its_struct_decides_once_it_is_back() {
+fn only_its_struct_releases_a_private_field() {
     let mut app = store();
     let mut mirror = app.mirror();
-    app.run("ALTER TABLE users RENAME TO people; CREATE TABLE later AS SELECT 2 AS v");
-    let events = show(&mirror.check(10));
-    assert!(
-        ["r people (1, 'ann')", "r later 2"].iter().all(|row| events.contains(&(*row).into())),
-        "{events:?}"
-    );
-    let skipped = capture::inspect(&app.path).unwrap().0.skipped;
-    assert!(
-        matches!(&skipped[..], [only] if only.contains("`people.secret`: it is the private `users.secret`")),
-        "{skipped:?}"
-    );
+    assert!(app.release("users.secret").unwrap_err().to_string().contains("`private` field"));
+    app.run("ALTER TABLE users RENAME TO people");
+    assert_eq!(app.unshipped(), ["withheld people", "missing users"]);
     app.run("ALTER TABLE people RENAME TO users");
     assert_kept(&mut app, &mut mirror, "renaming it back");
     drop(SqliteStore::<Open>::open(&app.path).unwrap());
@@ -115,31 +95,13 @@ fn the_rest_of_a_renamed_table_is_shipped_and_its_struct_decides_once_it_is_back
 }
 
 #[test]
-fn a_chosen_table_stays_chosen_when_renamed_without_its_private_field() {
-    let mut app = store();
-    app.enable(&["users"], &[]).unwrap();
-    let mut mirror = app.mirror();
-    app.run("ALTER TABLE users RENAME TO people");
-    assert!(show(&mirror.check(10)).contains(&"r people (1, 'ann')".into()));
-}
-
-#[test]
-fn a_namesake_in_an_older_table_is_shipped_and_one_in_a_later_table_is_not() {
-    let lost = format!("{AS_RELEASED}; DROP TABLE _cdc_log; DROP TABLE _cdc_images");
-    for step in ["SELECT 1", &lost] {
-        let mut app = store_beside("CREATE TABLE riddles AS SELECT 'plain' AS secret, 1 AS v");
-        app.run(step);
-        let mut mirror = Mirror::open(&app.path);
-        assert!(show(&mirror.check(10)).contains(&"r riddles ('plain', 1)".into()), "after: {step}");
-        app.run("CREATE TABLE backup AS SELECT * FROM users");
-        assert_kept(&mut app, &mut mirror, step);
+fn an_exclusion_in_a_store_never_ships_more() {
+    for (exclude, row) in [("users.name", "r users 1"), ("other.w", "r users (1, 'ann')")] {
+        let mut app = declared();
+        app.run("INSERT INTO other VALUES (1, 2)");
+        app.enable(&[], &[exclude]).unwrap();
+        app.enable(&[], &[]).unwrap();
+        assert_eq!(show(&crate::app::Mirror::open(&app.path).check(10)), ["begin *", row, "end"]);
+        assert_eq!(app.unshipped(), [""; 0]);
     }
-}
-
-#[test]
-fn a_copy_is_withheld_in_a_file_with_no_tracers() {
-    let mut app = store();
-    app.run(&format!("{AS_RELEASED}; CREATE TABLE backup AS SELECT * FROM users"));
-    let mut mirror = Mirror::open(&app.path);
-    assert_kept(&mut app, &mut mirror, "a copy");
 }

@@ -14,7 +14,7 @@ fn with_tables(count: u32) -> App {
     app(&format!("BEGIN; {} COMMIT", (0..count).map(table).collect::<String>()))
 }
 
-/// Each statement that changes the schema adds one to its version.
+/// Each statement that changes the schema adds one to its version. Saving the names that ship takes two.
 fn statements_to_renew(app: &mut App, change: &str) -> i64 {
     let mut mirror = app.capture();
     let version = |app: &mut App| app.run("PRAGMA schema_version").parse::<i64>().unwrap();
@@ -28,13 +28,13 @@ fn statements_to_renew(app: &mut App, change: &str) -> i64 {
 fn only_the_triggers_of_changed_tables_are_made_anew() {
     let mut app = with_tables(20);
     for (change, statements) in [
-        ("CREATE TABLE later (v)", 5),
+        ("CREATE TABLE later (v)", 7),
         ("CREATE INDEX plain ON t1 (u, v)", 0),
         ("VACUUM", 0),
-        ("DROP TABLE t2", 0),
-        ("ALTER TABLE t3 ADD COLUMN w", 12),
+        ("DROP TABLE t2", 2),
+        ("ALTER TABLE t3 ADD COLUMN w", 14),
         ("DROP INDEX i4", 12),
-        ("ALTER TABLE t5 RENAME TO renamed", 12),
+        ("ALTER TABLE t5 RENAME TO renamed", 14),
     ] {
         assert_eq!(statements_to_renew(&mut app, change), statements, "{change}");
     }

@@ -150,9 +150,9 @@ fn an_unknown_log_format_is_refused() {
     let site = Site::<Sqlite>::with::<App1, _>(&users(3));
     sqlite3(
         &site.path,
-        "DROP VIEW _cdc_filter; CREATE VIEW _cdc_filter AS SELECT 2 AS format, '{}' AS filter",
+        "DROP VIEW _cdc_filter; CREATE VIEW _cdc_filter AS SELECT 3 AS format, '{}' AS filter",
     );
-    says(&site.refusal::<App1>(), "it has format 2");
+    says(&site.refusal::<App1>(), "it has format 3");
 }
 
 table!(Euros: InEuros(name = "prices") { #[schema(key)] id: u8, #[schema(unique)] amount: u32 });

@@ -52,17 +52,23 @@ fn another_database_copied_over_the_source_is_noticed() {
 }
 
 #[test]
-fn a_database_with_no_capture_copied_over_the_source_holds_the_agent_up() {
+fn a_database_with_no_capture_copied_over_the_source_gets_its_policy() {
     for journal_mode in JOURNAL_MODES {
         let site = captured_in(journal_mode);
         site.sql("other.db", &format!("PRAGMA journal_mode = {journal_mode}; {NOTES}; {}", more_notes(2)));
         let mut agent = idle_agent(&site, "--replace");
         fs::copy(site.path("other.db"), site.path("app.db")).unwrap();
-        says(&agent, "nothing is captured");
+        eventually(|| {
+            let policy = site.command(&words("policy app.db")).output().unwrap();
+            let triggers =
+                rows(&connect(&site.path("app.db")), "SELECT 1 FROM sqlite_master WHERE type = 'trigger'")?;
+            ensure(
+                policy.stdout.starts_with(br#"ship = ["*"]"#) && !triggers.is_empty(),
+                "it is not captured",
+            )
+        });
         let_idle(&agent);
         assert_eq!(agent.child.try_wait().unwrap(), None);
-        site.ok(&words("enable app.db"));
-        receives(&site, 5);
     }
 }
 

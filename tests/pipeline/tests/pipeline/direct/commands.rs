@@ -60,27 +60,6 @@ fn enable_lists_what_it_ships_and_disable_undoes_it() {
 }
 
 #[test]
-fn release_ships_what_enable_goes_on_withholding() {
-    let (site, enable) = (Site::new(), words("enable app.db --exclude notes.extra"));
-    site.sql("app.db", NOTES);
-    site.ok(&enable);
-    site.sql("app.db", "CREATE TABLE bills (id, extra)");
-    assert_has(&site.ok(&enable), "not capturing `bills.extra`: it may be a copy of `notes.extra`");
-    assert_has(&site.fails(&words("release app.db notes.extra")), "these are: bills.extra");
-    assert_has(&site.ok(&words("release app.db bills.extra")), "  bills: id, extra\n  notes: id, body\n");
-}
-
-#[test]
-fn an_agent_says_what_it_begins_to_withhold() {
-    let site = captured(NOTES);
-    site.ok(&words("enable app.db --exclude notes.extra"));
-    site.sql("app.db", "ALTER TABLE notes RENAME body TO extra_body");
-    let mut agent = site.spawn(&words(&format!("{AGENT} --once")));
-    assert!(agent.wait().success());
-    assert_has(&agent.log(), "not capturing `notes.extra_body`");
-}
-
-#[test]
 fn results_and_failures_come_as_json() {
     let site = mirrored(NOTES);
     let run = |line: &str| json(&site.ok(&[&["--json"], &words(line)[..]].concat()));

@@ -9,6 +9,7 @@ mod healing;
 mod json_lines;
 mod library;
 mod operating;
+mod policy;
 mod refusals;
 mod sqlite_sink;
 mod verifying;

@@ -4,8 +4,6 @@
 //! checkpointing as it exits, and it is harmful once the file is replaced. So a thread closes it after a quiet
 //! second, whatever the reader is doing, and the file's [`Stamp`] tells when to open it again.
 
-use std::fs::File;
-use std::io::ErrorKind::{InvalidInput, NotFound, ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -28,9 +26,9 @@ const MOMENT: Duration = Duration::from_millis(50);
 
 /// Changes whenever the database may have. What was read under one revision holds until the next.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Revision(u64);
+pub struct Revision(u64);
 
-pub(super) struct Handle(Arc<Mutex<State>>);
+pub struct Handle(Arc<Mutex<State>>);
 
 struct State {
     path: PathBuf,
@@ -49,7 +47,7 @@ struct State {
 
 impl Handle {
     /// Opens a file and checks that it is a database.
-    pub(super) fn open(path: &Path, role: Role) -> Result<Self> {
+    pub fn open(path: &Path, role: Role) -> Result<Self> {
         sql::check_file(path, sql::Mode::Read)?;
         let absolute = std::path::absolute(path).map_err(|error| Error::open(path, error))?;
         let real = path.canonicalize().map_err(|error| Error::open(path, error))?;
@@ -82,7 +80,7 @@ impl Handle {
     }
 
     /// The present revision. This never opens the file.
-    pub(super) fn revision(&self) -> Revision {
+    pub fn revision(&self) -> Revision {
         let mut state = self.0.lock();
         // Whatever is wrong shows in the read that the new revision calls for.
         if state.look().is_err() {
@@ -92,7 +90,7 @@ impl Handle {
     }
 
     /// Runs `work` in a read transaction.
-    pub(super) fn reading<T>(&self, mut work: impl FnMut(&Connection, Revision) -> Result<T>) -> Result<T> {
+    pub fn reading<T>(&self, mut work: impl FnMut(&Connection, Revision) -> Result<T>) -> Result<T> {
         let mut state = self.0.lock();
         // The outer result is that of getting a consistent view.
         let output = patiently(|| {
@@ -109,7 +107,7 @@ impl Handle {
     }
 
     /// Runs `work` in a write transaction, which an error rolls back.
-    pub(super) fn writing<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    pub fn writing<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let mut state = self.0.lock();
         let mut lock = WriteLock::default();
         let begun = patiently(|| state.begin_write(&mut lock).inspect_err(|_| state.roll_back()));
@@ -118,18 +116,18 @@ impl Handle {
     }
 
     /// Keeps the file open for a while, since more reads are likely.
-    pub(super) fn linger(&self) {
+    pub fn linger(&self) {
         self.0.lock().keep_open(LINGER);
     }
 
     /// Drops all that SQLite remembers of the file. The next use opens it again.
-    pub(super) fn forget(&self) {
+    pub fn forget(&self) {
         self.0.lock().forget();
     }
 
     /// Puts on disk the commits that are visible.
-    pub(super) fn sync(&self) -> Result<()> {
-        sync_wal(&self.0.lock().real)
+    pub fn sync(&self) -> Result<()> {
+        sql::sync_wal(&self.0.lock().real)
     }
 }
 
@@ -241,7 +239,7 @@ impl State {
         self.revision.0 += 1;
         let stamp = self.follow_replacement();
         self.set_stamp(stamp);
-        output.and_then(|output| sync_wal(&self.real).map(|()| output))
+        output.and_then(|output| sql::sync_wal(&self.real).map(|()| output))
     }
 
     fn end_use<T>(&mut self, output: Result<T>) -> Result<T> {
@@ -317,14 +315,4 @@ fn patiently<T>(attempt: impl FnMut() -> Result<T>) -> Result<T> {
         .retry(pauses)
         .when(|error| matches!(error, Error::Busy(_)) && started.elapsed() < BUSY_TIMEOUT)
         .call()
-}
-
-fn sync_wal(real: &Path) -> Result<()> {
-    let wal = sql::wal_path(real);
-    // Only Windows needs write access for a sync.
-    match File::options().read(true).write(cfg!(windows)).open(&wal).and_then(|wal| wal.sync_data()) {
-        // The file has no such log, or is on a file system that has nothing to sync.
-        Err(error) if matches!(error.kind(), NotFound | ReadOnlyFilesystem | InvalidInput) => Ok(()),
-        synced => synced.map_err(|error| Error::Engine(format!("cannot sync {}: {error}", wal.display()))),
-    }
 }

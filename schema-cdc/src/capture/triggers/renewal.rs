@@ -6,12 +6,11 @@ use rusqlite::Connection;
 use schema_core::backend::to_json;
 use schema_core::{Error, Result};
 
-use super::filter::{self, Filter};
 use super::outbox::{self, Images};
-use super::{select, triggers};
+use super::statements;
+use super::survey::Survey;
 use crate::sql::definitions::{Definitions, Trigger};
-use crate::sql::introspect;
-use crate::sql::{Queries, quote};
+use crate::sql::{Queries, introspect, quote};
 
 /// What must be written. Working it out only reads, so it needs no write lock.
 #[derive(Default)]
@@ -30,17 +29,16 @@ impl Renewal {
     /// Readers will snapshot the tables whose image changes, and those that they `may_have_missed` writes to.
     pub(super) fn plan(
         connection: &Connection,
-        filter: &Filter,
+        survey: &Survey,
         images: &Images,
         may_have_missed: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let mut renewal = Self::default();
-        let mut installed = triggers_by_table(connection)?;
+        let mut installed = Definitions::read(connection)?.triggers;
         let numbers: HashMap<_, _> = images.iter().map(|(id, (image, _))| (to_json(image), *id)).collect();
         let mut last_number = images.keys().copied().max().unwrap_or(0);
-        let (sources, _) = select::sources(connection, filter)?;
         let mut in_use = HashSet::new();
-        for source in &sources {
+        for source in &survey.sources {
             let table = &source.shape.name;
             let image = to_json(&source.image);
             let number = numbers.get(&image).copied().unwrap_or_else(|| {
@@ -55,9 +53,9 @@ impl Renewal {
             if is_new || may_have_missed(table) {
                 renewal.snapshots.push(table.clone());
             }
-            let wanted = triggers::create(source, number);
+            let wanted = statements::create(source, number);
             let key = table.to_ascii_lowercase();
-            if installed.get(&key).is_some_and(|found| are_in_place(found, &wanted)) {
+            if installed.get(&key).is_some_and(|found| are_installed(found, &wanted)) {
                 installed.remove(&key);
             } else {
                 renewal.new_triggers.push((table.clone(), wanted));
@@ -65,14 +63,14 @@ impl Renewal {
         }
         let stale = installed.into_values().flatten().filter(Trigger::is_ours);
         renewal.stale_triggers = stale.map(|trigger| trigger.name).collect();
-        let mut gone = BTreeSet::new();
+        let mut gone: BTreeSet<_> = survey.newly_retired.iter().map(|table| &table.0).collect();
         for (number, (image, is_current)) in images {
             if *is_current && !in_use.contains(number) {
                 renewal.retired_images.push(*number);
                 gone.insert(&image.layout.table);
             }
         }
-        for source in &sources {
+        for source in &survey.sources {
             gone.remove(&source.shape.name);
         }
         renewal.snapshots.extend(gone.into_iter().cloned());
@@ -96,17 +94,8 @@ impl Renewal {
     }
 }
 
-/// Each table's triggers but the tracers, oldest first, under its name in lower case.
-fn triggers_by_table(connection: &Connection) -> Result<HashMap<String, Vec<Trigger>>> {
-    let mut tables = Definitions::read(connection)?.triggers;
-    for triggers in tables.values_mut() {
-        triggers.retain(|trigger| !filter::is_tracer(&trigger.name));
-    }
-    Ok(tables)
-}
-
 /// Ours must be the newest, so that they fire before the application's, which could cut them short.
-fn are_in_place(found: &[Trigger], wanted: &[String]) -> bool {
+fn are_installed(found: &[Trigger], wanted: &[String]) -> bool {
     found.iter().skip_while(|trigger| !trigger.is_ours()).map(|trigger| &trigger.sql).eq(wanted)
 }
 
@@ -117,8 +106,6 @@ fn create_triggers(connection: &Connection, table: &str, statements: &[String]) 
     created
         .and_then(|()| if could_write { introspect::try_writes(connection, table) } else { Ok(()) })
         .map_err(|error| {
-            Error::Invalid(format!(
-                "triggers would break writes to `{table}` ({error}); pass over it with `enable --exclude`"
-            ))
+            Error::Invalid(format!("triggers would break writes to `{table}` ({error}); exclude it"))
         })
 }

@@ -14,7 +14,7 @@ use crate::sql::{self, Mode, Queries};
 
 /// What a database is opened for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub enum Role {
     Writer,
     Reader,
     /// Reading beside a store that has the file open in this process.

@@ -1,28 +1,28 @@
-//! Keeping what is excluded or private now out of the changes that were logged before it was.
+//! Keeping what is excluded now out of the changes that were logged before it was.
 
 use std::sync::Arc;
 
 use schema_core::changes::{Entry, Layout};
 
-use super::exclusions::Exclusions;
-use super::outbox::Images;
-use super::source::Source;
+use crate::capture::policy::{Policy, Word};
+use crate::capture::triggers::outbox::Images;
+use crate::capture::triggers::source::Source;
 
 /// Each logged layout that has too much, and what is left of it, if anything.
 #[derive(Default)]
 pub(super) struct Redactions(Vec<(Arc<Layout>, Option<Arc<Layout>>)>);
 
 impl Redactions {
-    pub(super) fn new(images: &Images, sources: &[Source], excluded: &Exclusions) -> Self {
+    pub(super) fn new(images: &Images, sources: &[Source], policy: &Policy) -> Self {
         let redact = |logged: &Arc<Layout>| {
             let source = sources.iter().find(|source| source.shape.name.eq_ignore_ascii_case(&logged.table));
-            let is_excluded = |column: &str| excluded.ever_had(&logged.table, Some(column));
+            let table = Word(logged.table.clone());
+            let is_excluded = |column: &str| policy.excludes_column(&table, &column.into());
             // A column that is gone since may have been computed from an excluded one.
             let has_excluded = logged.columns.iter().any(|column| is_excluded(&column.name));
-            let is_secret = |column: &String| {
+            let is_secret = |column: &str| {
                 is_excluded(column)
-                    || excluded.is_private(&logged.table, column)
-                    || source.is_some_and(|source| source.secrets.contains(column))
+                    || source.is_some_and(|source| source.secrets.contains(&column.into()))
                     || (has_excluded
                         && source.is_none_or(|source| source.layout().position(column).is_none()))
             };
@@ -30,9 +30,7 @@ impl Redactions {
             left.columns.retain(|column| !is_secret(&column.name));
             let key =
                 logged.key.iter().map(|at| left.position(&logged.columns[*at].name)).collect::<Option<_>>();
-            let left = key
-                .filter(|_| !(excluded.ever_had(&logged.table, None) || left.columns.is_empty()))
-                .map(|key| Arc::new(Layout { key, ..left }));
+            let left = key.filter(|_| !left.columns.is_empty()).map(|key| Arc::new(Layout { key, ..left }));
             (left.as_ref() != Some(logged)).then(|| (logged.clone(), left))
         };
         let earlier = images.values().filter(|(_, is_current)| !is_current);

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use schema_core::Result;
 use schema_core::changes::Anchor;
 
-use super::outbox::{self, Images, Kind, Record, Touch};
+use crate::capture::triggers::outbox::{self, Images, Kind, Record, Touch};
 
 /// How many outbox rows past a page are searched for the fate of a row that is now absent. If it was deleted
 /// later than that, its delete is reported early; the table that a replay ends with is the same.

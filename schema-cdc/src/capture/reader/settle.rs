@@ -11,8 +11,8 @@ use schema_core::changes::{Change, Entry, Op, PAGE_BYTES};
 use schema_core::{Cell, Result};
 
 use super::lookahead::Lookahead;
-use super::outbox::{self, Images, Kind, Record, Touch};
-use super::source::{Image, Side, Source};
+use crate::capture::triggers::outbox::{self, Images, Kind, Record, Touch};
+use crate::capture::triggers::source::{Image, Side, Source};
 use crate::sql::{self, OrFail};
 
 pub(super) struct Reader<'r> {
@@ -27,7 +27,7 @@ pub(super) struct Reader<'r> {
 struct Open {
     /// The index of the note in its page.
     note: usize,
-    /// The newest record of the row. A delete would take its place.
+    /// The newest record of the row. It would turn into the delete.
     newest: Touch,
 }
 

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
-use schema_core::backend::{from_json, to_json};
 use schema_core::changes::{
-    Anchor, Bookmark, Chunk, Identity, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log,
+    Anchor, Bookmark, Chunk, Coverage, Identity, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log,
 };
 use schema_core::{Error, Result};
 
-use super::filter::Filter;
-use super::handle::{Handle, Revision};
-use super::install::Repair;
 use super::known::Known;
-use super::opened::Role;
 use super::settle::Reader;
-use super::{control, outbox, snapshot};
+use super::snapshot;
+use crate::capture::file::{Handle, MigrationLock, Revision, Role};
+use crate::capture::triggers::install::{self, Installation};
+use crate::capture::triggers::sidecar::{self, Update};
+use crate::capture::triggers::stored::Stored;
+use crate::capture::triggers::survey::Survey;
+use crate::capture::triggers::{cursors, outbox, state};
 use crate::sql::Queries;
 
 /// The store that has the file open in this process, and through which it is written.
@@ -50,17 +51,17 @@ enum Attempt<T> {
     Done(T),
     /// What was known of the file no longer holds.
     Outdated,
-    Drifted(Box<Repair>),
+    Drifted(Box<Installation>),
     Blocked(Revision, &'static str),
 }
 
-const NOT_CAPTURED: &str = "nothing is captured in it any more: it was replaced, or capture was turned off; \
+const NOT_CAPTURED: &str = "nothing is captured in it any more: it was emptied, or capture was turned off; \
                             run `schema-cdc enable` on it";
 const CANNOT_RENEW: &str =
     "its schema changed, and a reader cannot renew the triggers; run `schema-cdc enable` on it";
 
 impl Capture {
-    /// The log of a file in which capture is [enabled](super::enable).
+    /// The log of a file in which capture is [enabled](crate::capture::enable).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::new(path.as_ref(), Role::Writer, Access::Direct)
     }
@@ -77,7 +78,7 @@ impl Capture {
 
     fn new(path: &Path, role: Role, access: Access) -> Result<Self> {
         let file = Handle::open(path, role)?;
-        file.reading(|connection, _| Filter::stored(connection))?.ok_or_else(no_log)?;
+        file.reading(|connection, _| Stored::find(connection))?.ok_or_else(no_log)?;
         Ok(Self { file, path: path.to_owned(), access, known: None, obstacle: None })
     }
 
@@ -95,18 +96,24 @@ impl Capture {
                 return Err(error.clone());
             }
             self.obstacle = None;
-            if self.known.is_none() {
+            let is_first = self.known.is_none();
+            if is_first {
                 // A migration may have no busy timeout, so it is left alone with the file.
-                control::refuse_if_migrating(&self.path)?;
+                MigrationLock::refuse_if_taken(&self.path)?;
             }
             match self.attempt(&work).map_err(while_replaced)? {
-                Attempt::Done(output) => return Ok(output),
+                Attempt::Done(output) => {
+                    if is_first {
+                        self.refresh_sidecar();
+                    }
+                    return Ok(output);
+                }
                 Attempt::Outdated => {
                     self.known = None;
                     self.file.forget();
                 }
                 Attempt::Drifted(repair) => self.writing(|connection| {
-                    control::refuse_if_migrating(&self.path)?;
+                    MigrationLock::refuse_if_taken(&self.path)?;
                     repair.apply(connection)
                 })?,
                 Attempt::Blocked(revision, why) => self.obstacle = Some((revision, Error::Busy(why.into()))),
@@ -123,15 +130,44 @@ impl Capture {
                 }
                 return work(connection, known).map(Attempt::Done);
             }
-            let Some(filter) = Filter::load(connection)? else {
+            // A file that is being copied over is empty for a moment, and must not be written.
+            let is_empty = state::schema_version(connection)? == 0;
+            let Some(survey) = Survey::of(connection)?.filter(|_| !is_empty) else {
                 return Ok(Attempt::Blocked(revision, NOT_CAPTURED));
             };
-            match (Known::load(connection, &filter, revision)?, &self.access) {
-                (Some(known), _) => work(connection, self.known.insert(known)).map(Attempt::Done),
-                (None, Access::ReadOnly) => Ok(Attempt::Blocked(revision, CANNOT_RENEW)),
-                (None, _) => Ok(Attempt::Drifted(Box::new(Repair::plan(connection, filter)?))),
+            if let Access::ReadOnly = self.access {
+                if !install::triggers_match(connection, &survey)? {
+                    return Ok(Attempt::Blocked(revision, CANNOT_RENEW));
+                }
+            } else if !install::is_current(connection, &survey)? {
+                return Ok(Attempt::Drifted(Box::new(Installation::plan(connection, survey)?)));
             }
+            work(connection, self.known.insert(Known::new(connection, survey, revision)?)).map(Attempt::Done)
         })
+    }
+
+    /// Something that is known of the file, which is opened only if it has changed.
+    fn recall<T>(&mut self, get: impl Fn(&Known) -> T) -> Result<T> {
+        match self.unchanged() {
+            Some(known) => Ok(get(known)),
+            None => self.reading(|_, known| Ok(get(known))),
+        }
+    }
+
+    /// The oldest record, and its time.
+    fn oldest_record(&mut self) -> Result<(Anchor, i64)> {
+        match self.unchanged().and_then(|known| known.latest.oldest) {
+            Some(oldest) => Ok(oldest),
+            None => {
+                self.reading(|connection, known| Ok(*known.latest.oldest.insert(outbox::oldest(connection)?)))
+            }
+        }
+    }
+
+    fn refresh_sidecar(&self) {
+        if !matches!(self.access, Access::ReadOnly) {
+            sidecar::try_refresh(|| self.file.reading(|connection, _| Update::plan(connection)));
+        }
     }
 
     /// Runs `work` in a write transaction.
@@ -164,31 +200,17 @@ fn while_replaced(error: Error) -> Error {
     }
 }
 
-fn read_cursors(connection: &Connection) -> Result<Vec<(String, Bookmark)>> {
-    let select = "SELECT name, bookmark FROM _cdc_cursors ORDER BY name";
-    let saved: Vec<(String, String)> = connection.all(select, [], |row| row.try_into())?;
-    saved.into_iter().map(|(name, text)| from_json(&name, text).map(|bookmark| (name, bookmark))).collect()
-}
-
 impl Log for Capture {
     fn path(&self) -> Option<&Path> {
         Some(&self.path)
     }
 
     fn head(&mut self) -> Result<Anchor> {
-        match self.unchanged() {
-            Some(known) => Ok(known.latest.head),
-            None => self.reading(|_, known| Ok(known.latest.head)),
-        }
+        self.recall(|known| known.latest.head)
     }
 
     fn oldest(&mut self) -> Result<Anchor> {
-        match self.unchanged().and_then(|known| known.latest.oldest) {
-            Some(oldest) => Ok(oldest),
-            None => {
-                self.reading(|connection, known| Ok(*known.latest.oldest.insert(outbox::oldest(connection)?)))
-            }
-        }
+        Ok(self.oldest_record()?.0)
     }
 
     fn read(&mut self, after: Anchor, through: u64, limit: usize) -> Result<Option<Page>> {
@@ -212,18 +234,17 @@ impl Log for Capture {
     }
 
     fn tables(&mut self) -> Result<Vec<Arc<Layout>>> {
-        let layouts = |known: &Known| known.sources.iter().map(|source| source.layout().clone()).collect();
-        match self.unchanged() {
-            Some(known) => Ok(layouts(known)),
-            None => self.reading(|_, known| Ok(layouts(known))),
-        }
+        self.recall(|known| known.coverage.tables.clone())
+    }
+
+    fn coverage(&mut self) -> Result<Coverage> {
+        self.recall(|known| known.coverage.clone())
     }
 
     fn identity(&mut self) -> Result<Identity> {
-        self.reading(|connection, _| {
-            let id = Filter::stored(connection)?.and_then(|filter| filter.id);
-            Ok(Identity { id, oldest_ms: outbox::oldest_ms(connection)? })
-        })
+        let (_, oldest_ms) = self.oldest_record()?;
+        let id = self.known.as_ref().and_then(|known| known.id);
+        Ok(Identity { id, oldest_ms: Some(oldest_ms) })
     }
 
     fn chunk(&mut self, table: &str, resume: Option<&Resume>, limit: usize) -> Result<Option<Chunk>> {
@@ -247,22 +268,16 @@ impl Log for Capture {
         match self.unchanged().and_then(|known| known.latest.cursors.clone()) {
             Some(cursors) => Ok(cursors),
             None => self.reading(|connection, known| {
-                Ok(known.latest.cursors.insert(read_cursors(connection)?).clone())
+                Ok(known.latest.cursors.insert(cursors::read(connection)?).clone())
             }),
         }
     }
 
     fn save_cursor(&mut self, name: &str, bookmark: Option<&Bookmark>) -> Result<()> {
         self.head()?;
-        self.writing(|connection| {
-            match bookmark {
-                Some(bookmark) => {
-                    connection.run("REPLACE INTO _cdc_cursors VALUES (?, ?)", (name, to_json(bookmark)))
-                }
-                None => connection.run("DELETE FROM _cdc_cursors WHERE name = ?", [name]),
-            }
-            .map(drop)
-        })
+        self.writing(|connection| cursors::save(connection, name, bookmark))?;
+        self.refresh_sidecar();
+        Ok(())
     }
 
     fn truncate(&mut self, position: u64) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::sql::introspect::{Shape, Unique};
 
 pub(super) fn of(shape: &Shape, triggers: &[Trigger]) -> Vec<String> {
     let table = &shape.name;
-    let unseen = |when: String| format!("`{table}`: {when} is not seen; `verify --repair` mends that");
+    let unseen = |when: String| format!("`{table}`: {when} is not seen; the audit mends that");
     let indexes = shape.uniques.iter().filter(|unique| is_computed_late(unique, shape));
     let mut warnings: Vec<_> = indexes
         .map(|Unique { name, .. }| {

@@ -6,72 +6,73 @@ use schema_core::changes::Layout;
 use schema_core::{Affinity, Cell};
 use serde::{Deserialize, Serialize};
 
+use crate::capture::policy::Word;
 use crate::sql::introspect::{self, Shape};
 use crate::sql::{join, quote};
 
 /// The values of one image in the outbox: the layout's columns, then perhaps the rowid.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Image {
+pub struct Image {
     pub layout: Arc<Layout>,
     /// Whether the key may be missing or hold `NULL`, so that the rowid is logged for such rows.
     pub has_rowid: bool,
 }
 
 impl Image {
-    pub(super) fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.layout.columns.len() + usize::from(self.has_rowid)
     }
 
     /// The key among one row's `values`, then the logged rowid.
-    pub(super) fn identity<'v>(&'v self, values: &'v [Cell]) -> impl Iterator<Item = &'v Cell> {
+    pub fn identity<'v>(&'v self, values: &'v [Cell]) -> impl Iterator<Item = &'v Cell> {
         self.layout.key.iter().map(|at| &values[*at]).chain(values.last().filter(|_| self.has_rowid))
     }
 }
 
 /// Whose connection runs a statement. Only the writer's has the application's collations.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
+pub enum Side {
     Writer,
     Reader,
 }
 
 /// Which values of a key column SQLite holds equal to a value of other bytes.
 #[derive(PartialEq)]
-pub(super) enum Aliases {
+pub enum Aliases {
     None,
     /// The one whole real that an integer column leaves a real.
     LeastInteger,
     Any,
 }
 
-pub(super) struct Source {
+pub struct Source {
     pub shape: Shape,
     pub image: Image,
     /// The columns that are private, excluded, or computed from such.
-    pub secrets: Vec<String>,
+    pub secrets: Vec<Word>,
 }
 
 impl Source {
-    pub(super) fn layout(&self) -> &Arc<Layout> {
+    pub fn layout(&self) -> &Arc<Layout> {
         &self.image.layout
     }
 
     /// `TABLE AS _row`. Without the alias, a table called `new` would hide a trigger's `NEW`.
-    pub(super) fn from(&self) -> String {
+    pub fn from(&self) -> String {
         format!("{} AS _row", quote(&self.shape.name))
     }
 
     /// The name by which SQL reaches the rowid, if the table has one.
-    pub(super) fn rowid(&self) -> Option<String> {
+    pub fn rowid(&self) -> Option<String> {
         if self.shape.key_is_rowid { self.key_names().next() } else { self.shape.rowid().map(String::from) }
     }
 
-    pub(super) fn key_names(&self) -> impl Iterator<Item = String> {
+    pub fn key_names(&self) -> impl Iterator<Item = String> {
         self.shape.key.iter().map(|part| quote(&self.shape.columns[part.column].name))
     }
 
     /// The SQL of each value in the image of `row`, which is `_row`, `OLD` or `NEW`.
-    pub(super) fn values(&self, row: &str) -> Vec<String> {
+    pub fn values(&self, row: &str) -> Vec<String> {
         let mut values: Vec<_> =
             self.layout().columns.iter().map(|column| format!("{row}.{}", quote(&column.name))).collect();
         values.extend(self.logged_rowid(row));
@@ -85,11 +86,11 @@ impl Source {
     }
 
     /// The SQL of what identifies `row`: its key, then its logged rowid.
-    pub(super) fn identity(&self, row: &str) -> Vec<String> {
+    pub fn identity(&self, row: &str) -> Vec<String> {
         self.key_names().map(|name| format!("{row}.{name}")).chain(self.logged_rowid(row)).collect()
     }
 
-    pub(super) fn aliases(&self, part: &introspect::Part) -> Aliases {
+    pub fn aliases(&self, part: &introspect::Part) -> Aliases {
         // A struct's key is never a real in an integer column.
         let is_typed = self.shape.key_is_rowid || self.layout().version > 0;
         match self.shape.columns[part.column].affinity {
@@ -101,7 +102,7 @@ impl Source {
     }
 
     /// Conditions under which `_row` has exactly this key. `is` is `=`, or `IS` to match `NULL` too.
-    pub(super) fn has_key(&self, key: &[String], is: &str) -> Vec<String> {
+    pub fn has_key(&self, key: &[String], is: &str) -> Vec<String> {
         self.has_key_on(Side::Writer, key, is)
     }
 
@@ -115,7 +116,7 @@ impl Source {
             if self.aliases(part) == Aliases::None {
                 return format!("_row.{name} {is} {value} COLLATE {collation}");
             }
-            // After `=`, SQLite would put the value in the column's place, inside `typeof` too.
+            // After `=`, SQLite would put the value instead of the column, inside `typeof` too.
             let not_null = if is == "=" { format!(" AND {value} IS NOT NULL") } else { String::new() };
             format!(
                 "_row.{name} IS {value} COLLATE {collation} AND _row.{name} IS {value} COLLATE BINARY \
@@ -126,7 +127,7 @@ impl Source {
     }
 
     /// A condition that holds if the table has a row with this identity, byte for byte.
-    pub(super) fn is_present(&self, side: Side, identity: &[String]) -> String {
+    pub fn is_present(&self, side: Side, identity: &[String]) -> String {
         let exists = |conditions: Vec<String>| {
             format!("EXISTS (SELECT 1 FROM {} WHERE {})", self.from(), conditions.join(" AND "))
         };

@@ -1,11 +1,11 @@
-//! Reading a live table in chunks, each of which holds its lock only briefly.
+//! Reading a live table in chunks, each of which keeps its lock only briefly.
 
 use rusqlite::{Connection, Rows};
 use schema_core::changes::{Change, Chunk, PAGE_BYTES, Resume, now_ms};
 use schema_core::{Cell, Result};
 
 use super::settle::take_rowid;
-use super::source::Source;
+use crate::capture::triggers::source::Source;
 use crate::sql::{self, OrFail, join, quote};
 
 /// A table may have as many columns as a query can return, and its rowid comes on top.

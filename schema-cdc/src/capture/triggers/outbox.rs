@@ -15,15 +15,15 @@ use super::source::Image;
 use crate::sql::{self, OrFail, Queries, join};
 
 /// The number of value columns.
-pub(super) const WIDTH: usize = 16;
+pub const WIDTH: usize = 16;
 /// The position of the first value column.
 const VALUES: usize = 3;
 
 /// Each image by its number, and whether a table is captured with it now.
-pub(super) type Images = HashMap<i64, (Image, bool)>;
+pub type Images = HashMap<i64, (Image, bool)>;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub enum Kind {
     /// A random number, then the table that readers must snapshot, if any.
     Marker = 0,
     /// The row.
@@ -37,12 +37,12 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) fn tag(self, image: i64) -> i64 {
+    pub fn tag(self, image: i64) -> i64 {
         image * 8 + self as i64
     }
 }
 
-pub(super) struct Record {
+pub struct Record {
     pub position: u64,
     pub kind: Kind,
     /// The number of the table's [`Image`].
@@ -53,7 +53,7 @@ pub(super) struct Record {
 
 /// What a record does to its row.
 #[derive(Clone, Copy)]
-pub(super) struct Touch {
+pub struct Touch {
     pub position: u64,
     pub time_ms: i64,
     pub kind: Kind,
@@ -63,18 +63,18 @@ pub(super) struct Touch {
 
 impl Record {
     /// The identity of the row that the record leaves behind, or that it deleted or noted.
-    pub(super) fn identity<'r>(&'r self, images: &'r Images) -> impl Iterator<Item = &'r Cell> {
+    pub fn identity<'r>(&'r self, images: &'r Images) -> impl Iterator<Item = &'r Cell> {
         let image = &images[&self.image].0;
         image.identity(&self.values[self.values.len() - image.width()..])
     }
 
     /// A hash of that identity and the image's number.
-    pub(super) fn row_hash(&self, images: &Images) -> u64 {
+    pub fn row_hash(&self, images: &Images) -> u64 {
         let cells = self.identity(images).map(Cell::as_key).chain([Cell::Integer(self.image)]);
         hash_cells(&cells.collect::<Vec<_>>())
     }
 
-    pub(super) fn touch(&self, images: &Images) -> Touch {
+    pub fn touch(&self, images: &Images) -> Touch {
         let Self { position, time_ms, kind, .. } = *self;
         let has_moved = || {
             let image = &images[&self.image].0;
@@ -91,20 +91,20 @@ impl Record {
 }
 
 /// The newest row is never pruned, so positions are never reused and `AUTOINCREMENT` is not needed.
-pub(super) fn create(connection: &Connection) -> Result<()> {
+pub fn create(connection: &Connection) -> Result<()> {
     let values = join(0..WIDTH, ", ", |at| format!("v{at}"));
     connection.script(&format!("CREATE TABLE _cdc_log (seq INTEGER PRIMARY KEY, tag, day, {values})"))?;
     mark(connection, None)
 }
 
-pub(super) fn mark(connection: &Connection, table: Option<&str>) -> Result<()> {
+pub fn mark(connection: &Connection, table: Option<&str>) -> Result<()> {
     connection
         .run("INSERT INTO _cdc_log (tag, day, v0, v1) VALUES (0, julianday('now'), random(), ?)", [table])
         .map(drop)
 }
 
 /// Every image that a record can have.
-pub(super) fn images(connection: &Connection) -> Result<Images> {
+pub fn images(connection: &Connection) -> Result<Images> {
     let select = "SELECT id, image, is_current IS 1 FROM _cdc_images";
     let stored =
         connection.all(select, [], |row| Ok((row.get(0)?, parse_image(sql::cell(row, 1)), row.get(2)?)))?;
@@ -127,38 +127,35 @@ fn parse_image(stored: CellRef<'_>) -> Option<Image> {
 }
 
 /// The tables that have been captured until now.
-pub(super) fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
+pub fn captured(connection: &Connection) -> Result<Vec<Arc<Layout>>> {
     let images = connection.has("_cdc_images")?.then(|| images(connection)).transpose()?;
     let current = images.unwrap_or_default().into_values().filter(|(_, is_current)| *is_current);
     Ok(current.map(|(image, _)| image.layout).collect())
 }
 
-pub(super) fn head(connection: &Connection) -> Result<Anchor> {
+pub fn head(connection: &Connection) -> Result<Anchor> {
     let select = "SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq DESC LIMIT 1";
-    let newest = connection.all(select, [], anchor)?.pop();
-    newest.ok_or_else(|| Error::Busy("the outbox was just emptied".into()))
+    connection.all(select, [], anchor)?.pop().ok_or_else(emptied)
 }
 
-pub(super) fn oldest(connection: &Connection) -> Result<Anchor> {
-    let oldest =
-        connection.all("SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1", [], anchor)?.pop();
-    oldest.map_or_else(|| head(connection), Ok)
+/// The oldest record, and when it was written.
+pub fn oldest(connection: &Connection) -> Result<(Anchor, i64)> {
+    let select = "SELECT * FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1";
+    connection.all(select, [], |row| Ok((anchor(row)?, time_ms(row))))?.pop().ok_or_else(emptied)
 }
 
-/// When the oldest record was written.
-pub(super) fn oldest_ms(connection: &Connection) -> Result<Option<i64>> {
-    let select = "SELECT CAST(day AS REAL) FROM _cdc_log WHERE tag NOT NULL ORDER BY seq LIMIT 1";
-    Ok(connection.first::<Option<f64>>(select, [])?.flatten().map(unix_ms))
+fn emptied() -> Error {
+    Error::Busy("the outbox was just emptied".into())
 }
 
 /// The position of the oldest row, which may be the start of a wide record.
-pub(super) fn first_position(connection: &Connection) -> Result<u64> {
+pub fn first_position(connection: &Connection) -> Result<u64> {
     let first: Option<i64> = connection.first("SELECT seq FROM _cdc_log ORDER BY seq LIMIT 1", [])?;
     Ok(first.unwrap_or(i64::MAX).cast_unsigned())
 }
 
 /// Deletes up to `most` of the rows before `goal`, for a few milliseconds. Returns the position that it reached.
-pub(super) fn delete_some(connection: &Connection, goal: u64, most: u64) -> Result<u64> {
+pub fn delete_some(connection: &Connection, goal: u64, most: u64) -> Result<u64> {
     const SPAN: Duration = Duration::from_millis(5);
     const LARGEST_STEP: u64 = 256;
     let delete = "DELETE FROM _cdc_log WHERE seq < min(?, (SELECT max(seq) FROM _cdc_log))";
@@ -177,7 +174,7 @@ pub(super) fn delete_some(connection: &Connection, goal: u64, most: u64) -> Resu
     }
 }
 
-pub(super) fn anchor_at(connection: &Connection, position: u64) -> Result<Option<Anchor>> {
+pub fn anchor_at(connection: &Connection, position: u64) -> Result<Option<Anchor>> {
     Ok(connection.all("SELECT * FROM _cdc_log WHERE seq = ?", [position.cast_signed()], anchor)?.pop())
 }
 
@@ -187,7 +184,7 @@ fn anchor(row: &Row<'_>) -> rusqlite::Result<Anchor> {
 }
 
 /// Hands each record after `position` to `take`, until that returns `false`.
-pub(super) fn read(
+pub fn read(
     connection: &Connection,
     images: &Images,
     position: u64,
@@ -225,8 +222,8 @@ pub(super) fn read(
         }
         let left = width - carried;
         values.extend((VALUES..VALUES + left).map(|at| Cell::from(sql::cell(row, at))));
-        let time_ms = if let CellRef::Real(day) = sql::cell(row, 2) { unix_ms(day) } else { 0 };
-        if !take(Record { position, kind, image, time_ms, values: std::mem::take(&mut values) }) {
+        if !take(Record { position, kind, image, time_ms: time_ms(row), values: std::mem::take(&mut values) })
+        {
             break;
         }
     }
@@ -234,6 +231,7 @@ pub(super) fn read(
 }
 
 #[allow(clippy::cast_possible_truncation, reason = "SQLite's days are whole milliseconds")]
-fn unix_ms(julian_day: f64) -> i64 {
+fn time_ms(row: &Row<'_>) -> i64 {
+    let CellRef::Real(julian_day) = sql::cell(row, 2) else { return 0 };
     ((julian_day - 2_440_587.5) * 86_400_000.0).round() as i64
 }

@@ -1,0 +1,103 @@
+//! From a policy and a file's names to what is shipped, withheld, missing and retired.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schema_core::changes::{Absence, Unshipped};
+use serde::{Deserialize, Serialize};
+
+use super::name::Word;
+use super::rules::{Policy, Unlisted, Verdict};
+use super::schema::{Column, Kind, Schema, Table};
+
+/// What one database has shipped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// The tables whose rows the sinks have, with the columns that were last shipped.
+    pub shipped: BTreeMap<Word, Vec<Word>>,
+    /// The tables that the sinks are to empty.
+    pub retired: BTreeSet<Word>,
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// The tables that ship, with their columns that do.
+    pub shipped: BTreeMap<Word, Vec<Word>>,
+    pub unshipped: Vec<Unshipped>,
+    /// The tables that cannot be captured, and that the policy does not leave out anyway.
+    pub unreadable: Vec<Word>,
+    /// The history once this is in force.
+    pub history: History,
+}
+
+impl Decision {
+    pub fn new(policy: &Policy, schema: &Schema, history: &History) -> Self {
+        let mut decision = Self { history: history.clone(), ..Self::default() };
+        for table in schema.tables.iter().filter(|table| !policy.excludes_table(&table.name)) {
+            decision.add(policy, table, history.shipped.get(&table.name));
+        }
+        let present: BTreeSet<_> = schema.tables.iter().map(|table| &table.name).collect();
+        for table in history.shipped.keys() {
+            let is_gone = !present.contains(table);
+            if policy.excludes_table(table) || (is_gone && !policy.ships_by_name(table)) {
+                decision.history.shipped.remove(table);
+                decision.history.retired.insert(table.clone());
+            } else if is_gone {
+                let missing = Unshipped { table: table.0.clone(), column: None, state: Absence::Missing };
+                decision.unshipped.push(missing);
+            }
+        }
+        decision
+    }
+
+    /// Decides on a table that is there and not excluded. `before` has its columns, if the sinks have its rows.
+    fn add(&mut self, policy: &Policy, table: &Table, before: Option<&Vec<Word>>) {
+        let is_listed = policy.ships_by_name(&table.name) || policy.ships_by_pattern(table);
+        if !is_listed && before.is_none() && policy.unlisted == Unlisted::Ignore {
+            return;
+        }
+        if table.kind == Kind::Unreadable {
+            self.unreadable.push(table.name.clone());
+            if before.is_some() {
+                self.withhold(table, None);
+            }
+            return;
+        }
+        if !is_listed {
+            return self.withhold(table, None);
+        }
+        let columns = |verdict: Verdict| -> Vec<&Column> {
+            table.columns.iter().filter(|column| policy.verdict(table, column) == verdict).collect()
+        };
+        let [shipped, withheld, excluded] =
+            [Verdict::Shipped, Verdict::Withheld, Verdict::Excluded].map(columns);
+        let is_lost = |name: &Word| {
+            let is_decided = shipped.iter().chain(&excluded).any(|column| column.name == *name);
+            !is_decided && !policy.excludes_column(&table.name, name)
+        };
+        // Shipping the rest would blank the lost column in the sinks.
+        let may_be_renamed = !withheld.is_empty() && before.into_iter().flatten().any(is_lost);
+        let lacks_key = withheld.iter().chain(&excluded).any(|column| column.is_key);
+        if may_be_renamed || lacks_key || shipped.is_empty() {
+            self.withhold(table, None);
+        } else {
+            self.ship(table, &shipped);
+        }
+        for column in withheld {
+            self.withhold(table, Some(column));
+        }
+    }
+
+    fn ship(&mut self, table: &Table, columns: &[&Column]) {
+        let columns: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+        self.history.retired.remove(&table.name);
+        // An insert alone would keep the letter case of the old key.
+        self.history.shipped.remove(&table.name);
+        self.history.shipped.insert(table.name.clone(), columns.clone());
+        self.shipped.insert(table.name.clone(), columns);
+    }
+
+    fn withhold(&mut self, table: &Table, column: Option<&Column>) {
+        let column = column.map(|column| column.name.0.clone());
+        self.unshipped.push(Unshipped { table: table.name.0.clone(), column, state: Absence::Withheld });
+    }
+}
