@@ -26,6 +26,9 @@ conda() {
     touch "$tools/$1/.installed"
 }
 
+# has_packages FOLDER PACKAGES...: whether just these were installed in that folder.
+has_packages() { [ "$(cat "$tools/$1/.installed" 2>/dev/null)" = "${*:2}" ]; }
+
 prepare_build() {
     has cargo || { say "install Rust from https://rustup.rs, then run this again"; exit 1; }
     has c++ || debian g++
@@ -51,14 +54,32 @@ prepare_servers() {
         [ -e /usr/lib/rabbitmq/bin/rabbitmq-server ] || debian rabbitmq-server
         export SCHEMA_RABBITMQ_BIN=/usr/lib/rabbitmq/bin
     fi
-    if [ ! -e "$tools/python/.installed" ]; then
+    local packages=(alembic 'couchbase>=4,<5' django 'dvc>=3,<4')
+    if ! has_packages python "${packages[@]}"; then
         python3 -c 'import ensurepip' 2>/dev/null || debian python3-venv
-        say "installing DVC and Couchbase's Python client in $tools/python"
+        say "installing ${packages[*]} from PyPI in $tools/python"
         python3 -m venv --clear "$tools/python"
-        "$tools/python/bin/pip" install -q --disable-pip-version-check 'couchbase>=4,<5' 'dvc>=3,<4' >&2
-        touch "$tools/python/.installed"
+        "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}" >&2
+        echo "${packages[*]}" >"$tools/python/.installed"
     fi
     export SCHEMA_PYTHON=$tools/python/bin/python
+}
+
+prepare_drizzle() {
+    if [[ $(node --version 2>/dev/null) != v26.* ]]; then
+        has micromamba || { say "install Node.js 26, then run this again"; exit 1; }
+        conda node nodejs=26
+        PATH=$tools/node/bin:$PATH
+    fi
+    local packages=(@libsql/client drizzle-kit drizzle-orm)
+    if ! has_packages drizzle "${packages[@]}"; then
+        say "installing ${packages[*]} from npm in $tools/drizzle"
+        rm -rf "$tools/drizzle"
+        npm install --loglevel error --no-audit --no-fund --ignore-scripts --prefix "$tools/drizzle" "${packages[@]}" >&2
+        echo "${packages[*]}" >"$tools/drizzle/.installed"
+    fi
+    SCHEMA_NODE=$(command -v node)
+    export SCHEMA_NODE SCHEMA_DRIZZLE=$tools/drizzle
 }
 
 prepare_tests() {
@@ -68,6 +89,7 @@ prepare_tests() {
     has git || debian git
     has prlimit || debian util-linux
     prepare_servers
+    prepare_drizzle
     if has micromamba && [ "$(uname -sm)" = "Linux x86_64" ]; then
         # The oldest build there that capture supports.
         conda sqlite sqlite=3.32.3

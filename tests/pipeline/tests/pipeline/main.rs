@@ -8,6 +8,7 @@ mod direct;
 mod fixtures;
 mod fleet;
 mod holding;
+mod migration_tools;
 mod simulation;
 mod sinks;
 mod support;
