@@ -83,7 +83,7 @@ pub(crate) fn check_folder(path: &Path) -> Result<()> {
     Err(Error::open(path, "its folder does not exist; create the folder or correct the path"))
 }
 
-/// The write-ahead log of a file whose links are resolved. Unlike the file and its `-shm`, it holds no locks
+/// The write-ahead log of a file whose links are resolved. Unlike the file and its `-shm`, it has no locks
 /// that closing a second descriptor would drop.
 pub(crate) fn wal_path(real: &Path) -> PathBuf {
     beside(real, "-wal")

@@ -117,7 +117,7 @@ fn expression(tokens: &[&str], table: &Shape) -> Expression {
             .and_then(|name| table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)));
         columns.extend(column.filter(|column| !columns.contains(column)));
         kept.push(match name {
-            // A schema may hold strings in double quotes, which a writer's connection may refuse in a trigger.
+            // A schema may have strings in double quotes, which a writer's connection may refuse in a trigger.
             Some(name) if token.starts_with('"') && column.is_none() && !is_qualifier(token, table) => {
                 Cell::from(&name[..]).to_string()
             }

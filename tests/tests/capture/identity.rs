@@ -4,6 +4,7 @@ use std::fs;
 
 use schema_cdc::capture::{self, Capture};
 use schema_core::changes::{Bookmark, Log, now_ms};
+use schema_core::prelude::*;
 
 use crate::app::{App, Mirror, TABLE, app, show};
 
@@ -144,4 +145,30 @@ fn the_oldest_record_dates_the_log() {
     app.run("INSERT INTO t VALUES (2, 2, 2); UPDATE _cdc_log SET day = 2440588.5 WHERE tag <> 0");
     log.prune().unwrap();
     assert_eq!(log.identity().unwrap().oldest_ms, Some(86_400_000));
+}
+
+#[derive(Schema)]
+#[schema(cdc)]
+struct Note {
+    #[schema(key)]
+    id: u32,
+}
+
+catalog!(Notes { Note });
+
+#[test]
+fn a_rocks_store_shares_its_id_only_with_its_copies() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let id = |name: &str| {
+        let db = schema_rocks::RocksStore::<Notes>::open(path(name)).unwrap();
+        db.changes().log().unwrap().identity().unwrap().id.unwrap()
+    };
+    let original = id("original");
+    fs::create_dir(path("copy")).unwrap();
+    for file in fs::read_dir(path("original")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), path("copy").join(file.file_name())).unwrap();
+    }
+    assert_eq!([id("original"), id("copy")], [original; 2]);
+    assert_ne!(id("other"), original);
 }

@@ -29,7 +29,7 @@ pub(super) fn open_shared(path: &Path) -> Result<Connection> {
     sql::open(path, Mode::Read, Some("readonly_shm=1"))
 }
 
-/// Opens the file alone, with no locks. What is read holds only if nothing wrote the database meanwhile.
+/// Opens the file alone, with no locks. What is read is valid only if nothing wrote the database meanwhile.
 pub(super) fn open_unlocked(path: &Path) -> Result<Connection> {
     sql::open(path, Mode::Read, Some("immutable=1"))
 }

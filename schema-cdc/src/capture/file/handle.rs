@@ -24,7 +24,7 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How long it stays open after any other use, and how often the closing thread looks.
 const MOMENT: Duration = Duration::from_millis(50);
 
-/// Changes whenever the database may have. What was read under one revision holds until the next.
+/// Changes whenever the database may have. What was read under one revision is valid until the next.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Revision(u64);
 
@@ -132,7 +132,7 @@ impl Handle {
 }
 
 impl Drop for Handle {
-    /// The closing thread may be holding the state, and the file must be closed on return.
+    /// The closing thread may have the state locked, and the file must be closed on return.
     fn drop(&mut self) {
         let mut state = self.0.lock();
         state.follow_replacement();

@@ -49,7 +49,7 @@ enum Access {
 /// How one attempt to read ended.
 enum Attempt<T> {
     Done(T),
-    /// What was known of the file no longer holds.
+    /// What was known of the file is out of date.
     Outdated,
     Drifted(Box<Installation>),
     Blocked(Revision, &'static str),

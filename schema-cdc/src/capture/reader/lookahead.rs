@@ -28,9 +28,8 @@ impl Lookahead {
     /// Indexes the window after `last`, and beyond it the updates of the statement that wrote `last`: however
     /// far away, one of them may be nested in a write that goes on to replace its row.
     pub(super) fn cover(&mut self, connection: &Connection, images: &Images, last: &Record) -> Result<()> {
-        let holds = |anchor: Anchor| Ok(outbox::anchor_at(connection, anchor.position)? == Some(anchor));
-        let is_valid: Result<bool> = holds(self.far);
-        if last.position < self.from || !is_valid? {
+        let is_in_log = outbox::anchor_at(connection, self.far.position)? == Some(self.far);
+        if last.position < self.from || !is_in_log {
             *self = Self::default();
         }
         self.from = last.position;

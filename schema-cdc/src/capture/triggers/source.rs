@@ -14,7 +14,7 @@ use crate::sql::{join, quote};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     pub layout: Arc<Layout>,
-    /// Whether the key may be missing or hold `NULL`, so that the rowid is logged for such rows.
+    /// Whether the key may be missing or contain `NULL`, so that the rowid is logged for such rows.
     pub has_rowid: bool,
 }
 
@@ -36,7 +36,7 @@ pub enum Side {
     Reader,
 }
 
-/// Which values of a key column SQLite holds equal to a value of other bytes.
+/// Which values of a key column SQLite finds equal to a value of other bytes.
 #[derive(PartialEq)]
 pub enum Aliases {
     None,
@@ -126,7 +126,7 @@ impl Source {
         parts.map(same).collect()
     }
 
-    /// A condition that holds if the table has a row with this identity, byte for byte.
+    /// A condition that is true if the table has a row with this identity, byte for byte.
     pub fn is_present(&self, side: Side, identity: &[String]) -> String {
         let exists = |conditions: Vec<String>| {
             format!("EXISTS (SELECT 1 FROM {} WHERE {})", self.from(), conditions.join(" AND "))

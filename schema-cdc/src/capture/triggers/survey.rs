@@ -78,6 +78,7 @@ impl Survey {
         for table in &schema.tables {
             survey.add_source(connection, table, &mut tables);
         }
+        survey.report.skipped.sort();
         Ok(survey)
     }
 
