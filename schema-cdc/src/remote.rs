@@ -27,7 +27,7 @@ const TLS_OPTIONS: [&str; 3] = ["ca_file", "cert_file", "key_file"];
 impl Remote {
     /// The password is the URL's own, or else in its `password_file`, or else in the variable `password_variable`.
     pub(crate) fn parse(text: &str, password_variable: &str, own_options: &[&str]) -> Outcome<Self> {
-        // No message repeats the URL, which may hold a password in a place where none was expected.
+        // No message repeats the URL, which may have a password where none was expected.
         let mut url = Url::parse(text)
             .map_err(|error| Failure::fatal(format_args!("the URL is not valid: {error}")))?;
         if url[url::Position::BeforePath..].contains('@') || url.fragment().is_some() {

@@ -1,8 +1,8 @@
-//! No two sibling modules of a product crate use each other, directly or through a third.
+//! The product's layers: no two sibling modules use each other, and the rooms of `schema-cdc` keep their order.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proc_macro2::{TokenStream, TokenTree};
 
@@ -83,7 +83,7 @@ fn cycles(source: &Path) -> Vec<String> {
 #[test]
 fn the_product_has_no_module_cycle() {
     let found = ["schema-derive", "schema-core", "schema-rocks", "schema-cdc"]
-        .map(|name| cycles(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src")));
+        .map(|name| cycles(&crate_source(name)));
     assert!(found.concat().is_empty(), "move what both need to a module below both: {found:#?}");
 }
 
@@ -103,4 +103,60 @@ fn a_cycle_is_found_through_a_re_export_and_a_child() -> std::io::Result<()> {
     }
     assert_eq!(cycles(&source), ["a uses super::b::self", "b::inner uses crate::A"]);
     Ok(())
+}
+
+fn crate_source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src")
+}
+
+#[test]
+fn each_room_of_schema_cdc_uses_only_those_before_it() {
+    let rooms = ["error", "remote", "sql", "capture", "sqlite", "protocol", "sink", "relay", "cli"];
+    let rank = |module: &Name| module.first().map(|room| rooms.iter().position(|known| known == room));
+    let mut modules = Modules::new();
+    read(&crate_source("schema-cdc"), &[], &mut modules);
+    modules.remove(&["main".to_owned()][..]);
+    for (user, paths) in modules.iter().filter(|(user, _)| !user.is_empty()) {
+        assert!(rank(user).flatten().is_some(), "{user:?} is in no room");
+        for path in paths {
+            let used = home(&modules, user, path);
+            assert!(rank(&used) <= rank(user), "{user:?} uses {path:?}");
+            let is_io = used.first().is_some_and(|room| !["protocol", "error"].contains(&&**room))
+                || ["fs", "io", "net", "thread", "Instant", "now_ms"].iter().any(|word| path.iter().any(|it| it == word));
+            assert!(user[0] != "protocol" || !is_io, "{user:?} is to be pure, and uses {path:?}");
+        }
+    }
+}
+
+/// The string literals in `tokens` that name a command-line option.
+fn options_named(tokens: TokenStream) -> Vec<String> {
+    let names_option = |text: &String| {
+        text.match_indices("--").any(|(at, _)| text[at + 2..].starts_with(|next: char| next.is_ascii_lowercase()))
+    };
+    let of_token = |token| match token {
+        // Doc comments are literals in square brackets.
+        TokenTree::Group(group) if group.stream().to_string().starts_with("doc =") => Vec::new(),
+        TokenTree::Group(group) => options_named(group.stream()),
+        TokenTree::Literal(text) => Vec::from_iter(Some(text.to_string()).filter(names_option)),
+        _ => Vec::new(),
+    };
+    tokens.into_iter().flat_map(of_token).collect()
+}
+
+#[test]
+fn only_the_command_line_names_its_options() {
+    fn find(path: &Path) -> Vec<String> {
+        if path.is_dir() {
+            path.read_dir().unwrap().flat_map(|entry| find(&entry.unwrap().path())).collect()
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            options_named(fs::read_to_string(path).unwrap().parse().unwrap())
+        } else {
+            Vec::new()
+        }
+    }
+    let source = crate_source("schema-cdc");
+    let (mut elsewhere, in_cli) = (find(&source), find(&source.join("cli")));
+    assert_ne!(in_cli, [""; 0]);
+    elsewhere.retain(|text| !in_cli.contains(text));
+    assert_eq!(elsewhere, [""; 0]);
 }

@@ -91,7 +91,7 @@ impl SqliteSink {
                 let written =
                     match writers.iter_mut().find(|(layout, _)| Arc::ptr_eq(layout, &row.change.layout)) {
                         Some((_, Ok(writer))) => writer.write(row, is_mixed)?,
-                        // A later snapshot has taken the place of a row below the floor, so nothing is refused.
+                        // A later snapshot has replaced a row below the floor, so nothing is refused.
                         Some((layout, Err(reason))) => {
                             let (floor, _) = writer::floors(connection, node, &layout.table)?;
                             if row.position().signed() < floor { Ok(()) } else { Err(reason.clone()) }

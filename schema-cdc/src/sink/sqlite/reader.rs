@@ -39,9 +39,9 @@ pub(super) fn read_back(
         |row| row.try_into(),
     )? {
         let layout: Arc<Layout> = from_json("_sink_layouts", text)?;
-        let places: Vec<_> = layout.columns.iter().map(|column| find(&column.name)).collect();
-        let others: Vec<_> = brought.iter().copied().filter(|at| !places.contains(&Some(*at))).collect();
-        layouts.insert(id, (layout, places, others));
+        let own: Vec<_> = layout.columns.iter().map(|column| find(&column.name)).collect();
+        let others: Vec<_> = brought.iter().copied().filter(|at| !own.contains(&Some(*at))).collect();
+        layouts.insert(id, (layout, own, others));
     }
     let unknown = (no_columns(table), Vec::new(), Vec::new());
     let mut select = connection.prepare(&format!(
@@ -66,11 +66,11 @@ pub(super) fn read_back(
         *cursor = key.unwrap_or_else(|| vec![0]);
         let number = |at| row.get::<_, i64>(at).unwrap_or_default();
         // A row added by hand has no known layout, and must still count as a row.
-        let (layout, places, others) = layouts.get(&number(1)).unwrap_or(&unknown);
+        let (layout, own, others) = layouts.get(&number(1)).unwrap_or(&unknown);
         let is_altered =
-            places.contains(&None) || others.iter().any(|at| !matches!(row.get_ref(*at), Ok(ValueRef::Null)));
+            own.contains(&None) || others.iter().any(|at| !matches!(row.get_ref(*at), Ok(ValueRef::Null)));
         let cells =
-            places.iter().map(|place| place.map_or(Cell::Null, |at| sql::cell(row, at).into())).collect();
+            own.iter().map(|column| column.map_or(Cell::Null, |at| sql::cell(row, at).into())).collect();
         let mut change = Change::read(layout, number(3).cast_unsigned(), 0, cells, None);
         change.rowid = rowid_in(cursor, &change);
         bytes += if is_ordered { change.size() } else { 0 };

@@ -111,13 +111,13 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
     let hides_a_function = lower == "pragma_table_info";
     if hides_a_function || lower.starts_with("_sink_") || lower.starts_with("sqlite_") {
         return Ok(Some(format!(
-            "the sink keeps the name `{table}` for itself; leave the table out with `enable --exclude`"
+            "the sink keeps the name `{table}` for itself; exclude the table on its node"
         )));
     }
     if let Some(column) = layout.columns.iter().find(|column| is_own(&column.name)) {
         let name = &column.name;
         return Ok(Some(format!(
-            "the sink keeps the column name `{name}` for itself; rename it, or use `enable --exclude {table}.{name}`"
+            "the sink keeps the column name `{name}` for itself; rename it, or exclude `{table}.{name}` on its node"
         )));
     }
     let mut present = columns(connection, table)?;
@@ -137,7 +137,7 @@ fn widen(connection: &Connection, layout: &Layout) -> Outcome<Option<String>> {
         .collect();
     if present.len() + missing.len() > MAX_COLUMNS {
         return Ok(Some(format!(
-            "`{table}` would pass SQLite's {MAX_COLUMNS} columns; leave some out with `enable --exclude`"
+            "`{table}` would pass SQLite's {MAX_COLUMNS} columns; exclude some on its node"
         )));
     }
     if is_new {

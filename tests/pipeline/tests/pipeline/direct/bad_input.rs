@@ -164,7 +164,7 @@ fn a_locked_source_fails_a_command_and_delays_an_agent() {
 fn a_column_that_clashes_is_dead_lettered_and_arrives_once_excluded() {
     let site = captured(&format!("{NOTES}; CREATE TABLE graph (id INTEGER PRIMARY KEY, _Node, label)"));
     site.sql("app.db", "INSERT INTO graph VALUES (1, 'a', 'first'), (2, 'b', 'second')");
-    let (once, fix) = (format!("{AGENT} --once"), "enable --exclude graph._Node");
+    let (once, fix) = (format!("{AGENT} --once"), "exclude `graph._Node` on its node");
     assert_has(&site.fails(&words(&once)), fix);
     assert_has(&site.ok(&words("dlq list --at sqlite:central.db")), fix);
     assert_eq!(number(&site, "central.db", "SELECT count(*) FROM notes"), 3);
