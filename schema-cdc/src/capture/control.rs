@@ -21,15 +21,15 @@ pub fn enable(path: impl AsRef<Path>, selection: &Selection) -> Result<Report> {
         Survey::after(connection, stored_or_everything(connection)?, |state, schema| {
             if !state.is_chosen && selection.tables.is_empty() && selection.exclude.is_empty() {
                 // In a store, what is withheld may be a `private` field under another name.
-                let decision = Decision::new(&state.policy.with_structs(schema), schema, &state.history);
-                if !state.history.shipped.is_empty() && !decision.unshipped.is_empty() {
+                let decision = Decision::new(&state.policy.with_structs(schema), schema, &state.shipments);
+                if !state.shipments.shipped.is_empty() && !decision.unshipped.is_empty() {
                     return Ok(());
                 }
                 state.policy.ship = Policy::everything().ship;
                 state.policy.unlisted = Unlisted::Withhold;
             }
             state.is_chosen = true;
-            state.policy.select(selection, schema, &state.history)
+            state.policy.select(selection, schema, &state.shipments)
         })
     })
 }
@@ -49,7 +49,7 @@ pub fn release(path: impl AsRef<Path>, names: &[String]) -> Result<Report> {
     let release = |state: &mut State, schema: &Schema| {
         state.is_chosen = true;
         state.releases += 1;
-        state.policy.release(names, schema, &state.history)
+        state.policy.release(names, schema, &state.shipments)
     };
     edit(path.as_ref(), |connection| {
         Survey::after(connection, Stored::find(connection)?.ok_or_else(no_log)?, release)

@@ -89,9 +89,12 @@ impl NodeStatus {
     /// What an operator has to decide.
     fn decisions(&self) -> Vec<String> {
         let name = &self.name;
-        let held = self.hold.iter().map(|hold| match hold.is_accepted {
-            true => format!("node `{name}` is accepted, and its agent has yet to replace its rows"),
-            false => advice::describe(&Failure::Held(name.clone(), hold.reason)),
+        let held = self.hold.iter().map(|hold| {
+            if hold.is_accepted {
+                format!("node `{name}` is accepted, and its agent has yet to replace its rows")
+            } else {
+                advice::describe(&Failure::Held(name.clone(), hold.reason))
+            }
         });
         held.chain(self.unshipped.iter().map(|it| format!("`{it}` of node `{name}` is {}", it.state)))
             .collect()

@@ -16,17 +16,20 @@ pub struct Coverage {
     pub unshipped: Vec<Unshipped>,
     /// The tables that were once captured, and whose copies are to be empty: they were excluded or dropped.
     pub retired: Vec<String>,
+    /// The tables that are gone and no longer missed, and whose copies stay.
+    pub kept: Vec<String>,
 }
 
 impl Coverage {
-    /// Whether copies of this table are to stay as they are, since it is withheld or missing as a whole.
+    /// Whether copies of this table are to stay as they are.
     pub fn spares(&self, table: &str) -> bool {
         self.spared().any(|spared| spared.eq_ignore_ascii_case(table))
     }
 
-    /// The tables that are withheld or missing as a whole.
+    /// The tables that are kept, or withheld or missing as a whole.
     pub fn spared(&self) -> impl Iterator<Item = &str> {
-        self.unshipped.iter().filter(|name| name.column.is_none()).map(|name| &name.table[..])
+        let whole = self.unshipped.iter().filter(|name| name.column.is_none()).map(|name| &name.table);
+        whole.chain(&self.kept).map(String::as_str)
     }
 }
 

@@ -122,7 +122,9 @@ fn each_room_of_schema_cdc_uses_only_those_before_it() {
             let used = home(&modules, user, path);
             assert!(rank(&used) <= rank(user), "{user:?} uses {path:?}");
             let is_io = used.first().is_some_and(|room| !["protocol", "error"].contains(&&**room))
-                || ["fs", "io", "net", "thread", "Instant", "now_ms"].iter().any(|word| path.iter().any(|it| it == word));
+                || ["fs", "io", "net", "thread", "Instant", "now_ms"]
+                    .iter()
+                    .any(|word| path.iter().any(|it| it == word));
             assert!(user[0] != "protocol" || !is_io, "{user:?} is to be pure, and uses {path:?}");
         }
     }
@@ -131,7 +133,8 @@ fn each_room_of_schema_cdc_uses_only_those_before_it() {
 /// The string literals in `tokens` that name a command-line option.
 fn options_named(tokens: TokenStream) -> Vec<String> {
     let names_option = |text: &String| {
-        text.match_indices("--").any(|(at, _)| text[at + 2..].starts_with(|next: char| next.is_ascii_lowercase()))
+        text.match_indices("--")
+            .any(|(at, _)| text[at + 2..].starts_with(|next: char| next.is_ascii_lowercase()))
     };
     let of_token = |token| match token {
         // Doc comments are literals in square brackets.

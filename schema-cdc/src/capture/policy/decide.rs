@@ -11,9 +11,12 @@ use super::schema::{Column, Kind, Schema, Table};
 
 /// What one database has shipped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub struct Shipments {
     /// The tables whose rows the sinks have, with the columns that were last shipped.
     pub shipped: BTreeMap<Word, Vec<Word>>,
+    /// Those of them that were last shipped by their own name.
+    #[serde(default)]
+    pub named: BTreeSet<Word>,
     /// The tables that the sinks are to empty.
     pub retired: BTreeSet<Word>,
 }
@@ -23,25 +26,32 @@ pub struct Decision {
     /// The tables that ship, with their columns that do.
     pub shipped: BTreeMap<Word, Vec<Word>>,
     pub unshipped: Vec<Unshipped>,
+    /// The tables that are gone and were taken out of `ship`. The sinks keep their rows.
+    pub kept: Vec<Word>,
     /// The tables that cannot be captured, and that the policy does not leave out anyway.
     pub unreadable: Vec<Word>,
-    /// The history once this is in force.
-    pub history: History,
+    /// What has shipped once this is in force.
+    pub shipments: Shipments,
 }
 
 impl Decision {
-    pub fn new(policy: &Policy, schema: &Schema, history: &History) -> Self {
-        let mut decision = Self { history: history.clone(), ..Self::default() };
+    pub fn new(policy: &Policy, schema: &Schema, shipments: &Shipments) -> Self {
+        let mut decision = Self { shipments: shipments.clone(), ..Self::default() };
         for table in schema.tables.iter().filter(|table| !policy.excludes_table(&table.name)) {
-            decision.add(policy, table, history.shipped.get(&table.name));
+            decision.add(policy, table, shipments.shipped.get(&table.name));
         }
         let present: BTreeSet<_> = schema.tables.iter().map(|table| &table.name).collect();
-        for table in history.shipped.keys() {
+        for table in shipments.shipped.keys() {
             let is_gone = !present.contains(table);
-            if policy.excludes_table(table) || (is_gone && !policy.ships_by_name(table)) {
-                decision.history.shipped.remove(table);
-                decision.history.retired.insert(table.clone());
+            let is_named = policy.ships_by_name(table);
+            if policy.excludes_table(table) || (is_gone && !is_named && !shipments.named.contains(table)) {
+                decision.shipments.shipped.remove(table);
+                decision.shipments.named.remove(table);
+                decision.shipments.retired.insert(table.clone());
+            } else if is_gone && !is_named {
+                decision.kept.push(table.clone());
             } else if is_gone {
+                decision.shipments.named.insert(table.clone());
                 let missing = Unshipped { table: table.0.clone(), column: None, state: Absence::Missing };
                 decision.unshipped.push(missing);
             }
@@ -80,19 +90,21 @@ impl Decision {
         if may_be_renamed || lacks_key || shipped.is_empty() {
             self.withhold(table, None);
         } else {
-            self.ship(table, &shipped);
+            self.ship(table, &shipped, policy.ships_by_name(&table.name));
         }
         for column in withheld {
             self.withhold(table, Some(column));
         }
     }
 
-    fn ship(&mut self, table: &Table, columns: &[&Column]) {
+    fn ship(&mut self, table: &Table, columns: &[&Column], is_named: bool) {
         let columns: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
-        self.history.retired.remove(&table.name);
+        self.shipments.retired.remove(&table.name);
+        self.shipments.named.remove(&table.name);
+        self.shipments.named.extend(is_named.then(|| table.name.clone()));
         // An insert alone would keep the letter case of the old key.
-        self.history.shipped.remove(&table.name);
-        self.history.shipped.insert(table.name.clone(), columns.clone());
+        self.shipments.shipped.remove(&table.name);
+        self.shipments.shipped.insert(table.name.clone(), columns.clone());
         self.shipped.insert(table.name.clone(), columns);
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use schema_core::{Error, Result};
 
-use super::decide::History;
+use super::decide::Shipments;
 use super::name::Name;
 use super::rules::{Policy, Unlisted, Verdict, entries_of};
 use super::schema::Schema;
@@ -24,15 +24,15 @@ impl Policy {
         &mut self,
         selection: &Selection,
         schema: &Schema,
-        history: &History,
+        shipments: &Shipments,
     ) -> Result<()> {
         for asked in &selection.tables {
-            self.choose(asked, schema, history)?;
+            self.choose(asked, schema, shipments)?;
         }
         let mut exclusions = Vec::new();
         for asked in &selection.exclude {
             // A name with dots in it may be read in several ways, and each is excluded.
-            exclusions.extend(self.readings(asked, schema, history)?);
+            exclusions.extend(self.readings(asked, schema, shipments)?);
         }
         for table in &schema.tables {
             let mut key =
@@ -43,11 +43,11 @@ impl Policy {
                 )));
             }
         }
-        self.add_exclusions(exclusions, schema, history);
+        self.add_exclusions(exclusions, schema, shipments);
         Ok(())
     }
 
-    fn choose(&mut self, asked: &str, schema: &Schema, history: &History) -> Result<()> {
+    fn choose(&mut self, asked: &str, schema: &Schema, shipments: &Shipments) -> Result<()> {
         let table = asked.into();
         match schema.table(&table) {
             Some(found) if found.columns.is_empty() => {
@@ -55,7 +55,7 @@ impl Policy {
                     "`{asked}` is a virtual table, which cannot have triggers"
                 )));
             }
-            None if !history.shipped.contains_key(&table) => return Err(unknown(asked, schema)),
+            None if !shipments.shipped.contains_key(&table) => return Err(unknown(asked, schema)),
             _ => {}
         }
         self.ship.remove(&Name::every_table());
@@ -72,7 +72,7 @@ impl Policy {
         &mut self,
         names: Vec<Name>,
         schema: &Schema,
-        history: &History,
+        shipments: &Shipments,
     ) {
         let before = self.with_structs(schema);
         for name in &names {
@@ -86,7 +86,7 @@ impl Policy {
                 .retain(|entry| matches!(entry, Name::Pattern(_)) || !(*entry == name || name.covers(entry)));
             self.exclude.insert(name);
         }
-        self.spell_out(&before, schema, history);
+        self.spell_out(&before, schema, shipments);
     }
 
     /// Ships the `asked` names, and removes their exclusions.
@@ -94,11 +94,11 @@ impl Policy {
         &mut self,
         asked: &[String],
         schema: &Schema,
-        history: &History,
+        shipments: &Shipments,
     ) -> Result<()> {
         let mut names = Vec::new();
         for asked in asked {
-            let readings = self.readings(asked, schema, history)?;
+            let readings = self.readings(asked, schema, shipments)?;
             let exact = readings.iter().find(|name| name.to_string().eq_ignore_ascii_case(asked));
             let Some(name) = exact.or(readings.first().filter(|_| readings.len() == 1)) else {
                 let readings = join(&readings, " or ", |name| format!("`{name}`"));
@@ -123,7 +123,7 @@ impl Policy {
             }
             self.ship.insert(name);
         }
-        self.spell_out(&self.with_structs(schema), schema, history);
+        self.spell_out(&self.with_structs(schema), schema, shipments);
         Ok(())
     }
 
@@ -141,7 +141,7 @@ impl Policy {
     }
 
     /// Replaces each entry of `ship` that covers an exclusion with the names that it ships under `before`.
-    pub(in crate::capture) fn spell_out(&mut self, before: &Self, schema: &Schema, history: &History) {
+    pub(in crate::capture) fn spell_out(&mut self, before: &Self, schema: &Schema, shipments: &Shipments) {
         let now = self.with_structs(schema);
         for entry in now.conflicts().map(|(entry, _)| entry).collect::<BTreeSet<_>>() {
             self.ship.remove(entry);
@@ -162,7 +162,7 @@ impl Policy {
             if let Name::Table(table) = entry
                 && schema.table(table).is_none()
             {
-                let columns = history.shipped.get(table).into_iter().flatten();
+                let columns = shipments.shipped.get(table).into_iter().flatten();
                 let shipped = columns.filter(|column| !now.excludes_column(table, column));
                 self.ship.extend(shipped.map(|column| Name::Column(table.clone(), column.clone())));
             }
@@ -170,9 +170,9 @@ impl Policy {
     }
 
     /// What `asked` may mean, with or without escapes, among the names of the file and of the policy.
-    fn readings(&self, asked: &str, schema: &Schema, history: &History) -> Result<BTreeSet<Name>> {
+    fn readings(&self, asked: &str, schema: &Schema, shipments: &Shipments) -> Result<BTreeSet<Name>> {
         let listed = self.ship.iter().chain(&self.exclude).cloned();
-        let known = schema.names().chain(listed).chain(history.shipped.keys().cloned().map(Name::Table));
+        let known = schema.names().chain(listed).chain(shipments.shipped.keys().cloned().map(Name::Table));
         let is_meant =
             |name: &Name| [name.plain(), name.to_string()].iter().any(|it| it.eq_ignore_ascii_case(asked));
         let readings: BTreeSet<_> = known.filter(is_meant).collect();

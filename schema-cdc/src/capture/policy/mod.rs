@@ -9,7 +9,7 @@ mod schema;
 mod tests;
 mod text;
 
-pub(super) use decide::{Decision, History};
+pub(super) use decide::{Decision, Shipments};
 pub use edit::Selection;
 pub(super) use name::{Name, Word};
 pub use rules::Policy;

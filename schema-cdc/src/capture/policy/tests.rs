@@ -17,13 +17,13 @@ fn schema(tables: &[&str]) -> Schema {
 /// The decision on `now`, in a database that first had the tables `before`.
 fn decide(policy: &str, before: &[&str], now: &[&str]) -> Vec<String> {
     let policy = policy.parse().unwrap();
-    let history = Decision::new(&policy, &schema(before), &History::default()).history;
-    let decision = Decision::new(&policy, &schema(now), &history);
+    let shipments = Decision::new(&policy, &schema(before), &Shipments::default()).shipments;
+    let decision = Decision::new(&policy, &schema(now), &shipments);
     let shipped = decision.shipped.iter();
     let shipped =
         shipped.map(|(table, columns)| format!("{}: {}", table.0, join(columns, " ", |it| it.0.clone())));
     let unshipped = decision.unshipped.iter().map(|name| format!("{} {name}", name.state));
-    let retired = decision.history.retired.iter().map(|table| format!("retired {}", table.0));
+    let retired = decision.shipments.retired.iter().map(|table| format!("retired {}", table.0));
     shipped.chain(unshipped).chain(retired).collect()
 }
 
@@ -80,7 +80,7 @@ fn an_exclusion_spells_out_what_ships() {
     let schema = schema(&["users: id name pin tag=pin", "doors: id pin", "sessions: id"]);
     let selection = Selection { tables: Vec::new(), exclude: vec!["users.PIN".into(), "sessions".into()] };
     let mut policy = Policy::everything();
-    policy.select(&selection, &schema, &History::default()).unwrap();
+    policy.select(&selection, &schema, &Shipments::default()).unwrap();
     let wanted = "ship = ['doors', 'users.id', 'users.name']\nexclude = ['users.pin', 'sessions']";
     assert_eq!(wanted.parse(), Ok(policy));
 }
@@ -106,4 +106,15 @@ fn a_bad_policy_is_refused_with_its_line() {
         assert!(error.contains(fault), "{error}");
     }
     assert!("\u{feff}exclude = ['tmp_*', 't.c']\r\nship = ['log_*', 't.c']\r\n".parse::<Policy>().is_ok());
+}
+
+#[test]
+fn a_missing_table_that_is_taken_out_of_ship_keeps_its_rows_until_it_is_excluded() {
+    let decide = |policy: &str, shipments| Decision::new(&policy.parse().unwrap(), &schema(&[]), shipments);
+    let shipped = Decision::new(&USERS.parse().unwrap(), &schema(&["users: id name"]), &Shipments::default());
+    let given_up = decide("ship = ['*']", &shipped.shipments);
+    assert_eq!((&given_up.kept[..], given_up.unshipped.len()), (&["users".into()][..], 0));
+    assert_eq!(given_up.shipments.retired.len(), 0);
+    let excluded = decide("ship = []\nexclude = ['users']", &given_up.shipments);
+    assert_eq!((excluded.kept.len(), excluded.shipments.retired.len()), (0, 1));
 }

@@ -1,4 +1,4 @@
-//! A database's id, policy and history, and the view that keeps them.
+//! A database's id, policy and shipments, and the view that keeps them.
 
 use rusqlite::Connection;
 use schema_core::backend::{check_format, from_json, to_json};
@@ -6,7 +6,7 @@ use schema_core::changes::Unshipped;
 use schema_core::{Cell, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::capture::policy::{History, Policy};
+use crate::capture::policy::{Policy, Shipments};
 use crate::sql::Queries;
 
 /// A view, because most tools that drop or empty the tables they do not know leave views alone.
@@ -25,7 +25,7 @@ pub struct State {
     pub is_chosen: bool,
     /// How often `release` has changed the policy. A sidecar from before a release is known by this.
     pub releases: u64,
-    pub history: History,
+    pub shipments: Shipments,
     /// What was withheld or missing when the triggers were last renewed.
     pub unshipped: Vec<Unshipped>,
 }

@@ -57,15 +57,16 @@ impl Survey {
         let schema = std::mem::take(&mut tables.schema);
         let state = &mut stored.state;
         if !stored.inherited.is_empty() {
-            state.policy.add_exclusions(stored.inherited.clone(), &schema, &state.history);
+            state.policy.add_exclusions(stored.inherited.clone(), &schema, &state.shipments);
         }
         edit(state, &schema)?;
         // A field may have become `private`.
-        state.policy.spell_out(&state.policy.with_structs(&schema), &schema, &state.history);
+        state.policy.spell_out(&state.policy.with_structs(&schema), &schema, &state.shipments);
         let policy = state.policy.with_structs(&schema);
-        let decision = Decision::new(&policy, &schema, &state.history);
-        let newly_retired = decision.history.retired.difference(&state.history.retired).cloned().collect();
-        state.history.clone_from(&decision.history);
+        let decision = Decision::new(&policy, &schema, &state.shipments);
+        let newly_retired =
+            decision.shipments.retired.difference(&state.shipments.retired).cloned().collect();
+        state.shipments.clone_from(&decision.shipments);
         state.unshipped.clone_from(&decision.unshipped);
         let unreadable =
             decision.unreadable.iter().map(|name| format!("`{}`: {}", name.0, tables.obstacles[name]));
@@ -112,8 +113,10 @@ impl Survey {
 
     pub fn coverage(&self) -> Coverage {
         let unshipped = self.report.unshipped.clone();
-        let mut coverage = Coverage { tables: self.report.tables.clone(), unshipped, retired: Vec::new() };
-        let retired = self.decision.history.retired.iter().map(|table| table.0.clone());
+        let kept = self.decision.kept.iter().map(|table| table.0.clone()).collect();
+        let mut coverage =
+            Coverage { tables: self.report.tables.clone(), unshipped, retired: Vec::new(), kept };
+        let retired = self.decision.shipments.retired.iter().map(|table| table.0.clone());
         coverage.retired = retired.filter(|table| !coverage.spares(table)).collect();
         coverage
     }

@@ -82,10 +82,10 @@ fn convert(connection: &Connection, filter: &Filter) -> Result<State> {
             .extend(private.map(|it| Name::Column(Word(stored.table.name.clone()), Word(it.name.clone()))));
     }
     // A chosen table is then withheld, and not ignored, if the record of its columns was lost.
-    state.history.shipped.extend(filter.tables.iter().map(|table| (table.clone(), Vec::new())));
+    state.shipments.shipped.extend(filter.tables.iter().map(|table| (table.clone(), Vec::new())));
     for layout in outbox::captured(connection)? {
         let columns = layout.columns.iter().map(|column| Word(column.name.clone())).collect();
-        state.history.shipped.insert(Word(layout.table.clone()), columns);
+        state.shipments.shipped.insert(Word(layout.table.clone()), columns);
     }
     if !filter.all_tables {
         state.policy.unlisted = Unlisted::Ignore;
@@ -93,7 +93,7 @@ fn convert(connection: &Connection, filter: &Filter) -> Result<State> {
         state.policy.ship.insert(Name::every_table());
         return Ok(state);
     }
-    for (table, columns) in &state.history.shipped {
+    for (table, columns) in &state.shipments.shipped {
         let whole = Name::Table(table.clone());
         if secrets.contains(&whole) {
             continue;

@@ -156,9 +156,9 @@ impl Consumer {
         for question in applied.questions {
             self.questioned = Some(Instant::now());
             if question.0.is_brief() {
-                self.questions.push_front(question)
+                self.questions.push_front(question);
             } else {
-                self.questions.push_back(question)
+                self.questions.push_back(question);
             }
         }
         self.batch.clear();
@@ -225,7 +225,9 @@ impl Consumer {
 
     fn send_notices(&mut self) {
         for (node, notices) in std::mem::take(&mut self.receiver.notices) {
-            notices.iter().for_each(|notice| self.inbox.notify(&node, notice));
+            for notice in &notices {
+                self.inbox.notify(&node, notice);
+            }
         }
     }
 

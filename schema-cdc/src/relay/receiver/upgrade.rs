@@ -68,7 +68,9 @@ impl Receiver {
             recalled
                 .push(self.sink.state().update_node(&node.name, |node| node.recalled = Some(node.epoch))?);
         }
-        recalled.iter().for_each(|node| self.notify(&node.name, Notice::Lost(node.epoch)));
+        for node in recalled {
+            self.notify(&node.name, Notice::Lost(node.epoch));
+        }
         self.state().remove_displaced(&displaced)?;
         self.sink.commit().map(|()| self.has_new_versions = false)
     }
@@ -81,7 +83,7 @@ impl Receiver {
         let (fingerprint, newest) = (own.fingerprint(), own.newest().unwrap_or(0));
         let is_due = match self.sink.state().rules()? {
             Some(rules) if rules.fingerprint == fingerprint => {
-                !self.sink.state().is_lifted_by(fingerprint)?
+                !self.sink.state().was_lifted_by(fingerprint)?
             }
             Some(rules) => rules.newest < newest,
             None => true,

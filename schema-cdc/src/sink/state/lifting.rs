@@ -70,7 +70,7 @@ impl State<'_> {
     }
 
     /// Whether every stored row has been lifted by these versions.
-    pub(crate) fn is_lifted_by(self, fingerprint: u64) -> Outcome<bool> {
+    pub(crate) fn was_lifted_by(self, fingerprint: u64) -> Outcome<bool> {
         Ok(self.0.get(LIFTED)? == Some(fingerprint.to_string()))
     }
 

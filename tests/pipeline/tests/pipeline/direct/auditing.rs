@@ -344,6 +344,8 @@ fn changes_flow_while_the_sink_reads_a_large_table() {
         site.sql("app.db", &more_notes(1));
         eventually(|| ensure(pages_before_change.load(Ordering::Relaxed) > 0, "the change waits"));
         stop.store(true, Ordering::Relaxed);
-        threads.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
+        for thread in threads {
+            thread.join().unwrap().unwrap();
+        }
     }
 }

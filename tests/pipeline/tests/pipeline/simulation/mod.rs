@@ -67,7 +67,7 @@ impl World {
             site: Site::in_memory(),
             rng: Rng::with_seed(seed),
             without,
-            broker: (seed % 4 > 0).then(Broker::default),
+            broker: (!seed.is_multiple_of(4)).then(Broker::default),
             database: Database::Healthy,
             backup: Database::RecentBackup,
             is_mark_lost: false,
@@ -177,6 +177,8 @@ impl World {
             3 => self.log().truncate(u64::MAX).unwrap(),
             4 => self.site.sql("app.db", "DELETE FROM _cdc_log"),
             5 => {
+                // The copy beside the file vouches for a backup that no reader has seen.
+                self.log().head().unwrap();
                 source::drop_our_objects(&path);
                 self.log().head().unwrap();
             }
