@@ -28,7 +28,7 @@ impl Row {
 
     pub(super) fn digest(&self, hasher: &mut RowHasher) -> Digest {
         let hash = hasher.hash(&self.change).wrapping_add(self.checksum_offset);
-        Digest { key: row_key(&self.change), hash, version: self.version }
+        Digest { key: row_key(&self.change), position: self.position(), hash, version: self.version }
     }
 }
 
@@ -36,6 +36,7 @@ impl Row {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Digest {
     pub(crate) key: Vec<u8>,
+    pub(crate) position: Position,
     /// The hash of the row as its node has it, plus the stamps of the steps that lifted it.
     pub(crate) hash: u64,
     /// The schema version that the node sent it in.

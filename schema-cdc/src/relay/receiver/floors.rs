@@ -1,6 +1,6 @@
 //! The end of a snapshot: raising its floor, once the rows around it are in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Receiver;
 use crate::protocol::{Deferred, Floor, Frame, Position};
@@ -61,7 +61,11 @@ impl Receiver {
 
     /// Raises floors whose rows are all in. If that would leave the node no rows, it is held instead.
     pub(super) fn end_snapshots(&mut self, node: &Node, epoch: u64, ended: &Deferred) -> Outcome {
-        if ended.leaves_no_rows && epoch >= node.epoch && self.has_rows(node)? {
+        let sequence = ended.floors.iter().map(|floor| floor.begin).max().unwrap_or(0);
+        if ended.leaves_no_rows
+            && epoch >= node.epoch
+            && self.has_rows_before(node, Position { epoch, sequence })?
+        {
             let node = self.state().update_node(&node.name, Node::hold_as_emptied)?;
             self.refuse(&node, node.history.as_ref());
             return Ok(());
@@ -71,14 +75,22 @@ impl Receiver {
         self.apply_and_settle(&mut Frame { floors, tables, ..Frame::new(&node.name, epoch) })
     }
 
-    /// A sink that cannot be read back cannot tell.
-    fn has_rows(&mut self, node: &Node) -> Outcome<bool> {
-        let listed = self.sink.tables(&node.name)?;
-        for table in listed.iter().chain(node.tables.iter().map(|layout| &layout.table)) {
-            match self.sink.digests(&node.name, table, &mut Vec::new()) {
-                Err(Failure::Unsupported(_)) => break,
-                Ok(rows) if rows.is_empty() => {}
-                rows => return rows.map(|_| true),
+    /// Later rows do not count, since they may have overtaken the floor. A sink that cannot be read back has none.
+    fn has_rows_before(&mut self, node: &Node, floor: Position) -> Outcome<bool> {
+        let mut tables = BTreeSet::from_iter(self.sink.tables(&node.name)?);
+        tables.extend(node.tables.iter().map(|layout| layout.table.clone()));
+        for table in &tables {
+            let mut cursor = Vec::new();
+            loop {
+                let rows = match self.sink.digests(&node.name, table, &mut cursor) {
+                    Err(Failure::Unsupported(_)) => return Ok(false),
+                    rows => rows?,
+                };
+                if rows.iter().any(|row| row.position < floor) {
+                    return Ok(true);
+                } else if rows.is_empty() {
+                    break;
+                }
             }
         }
         Ok(false)

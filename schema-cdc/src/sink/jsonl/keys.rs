@@ -85,17 +85,22 @@ pub(super) fn digests(
     table: &str,
     cursor: &mut Vec<u8>,
 ) -> Outcome<Vec<Digest>> {
-    let select = "SELECT `key`, identity FROM _sink_keys WHERE node = ? AND tbl = ? AND `key` > ? ORDER BY `key` LIMIT 4096";
-    let found: Vec<(Vec<u8>, Vec<u8>)> =
+    let select = "SELECT `key`, identity, epoch, seq FROM _sink_keys WHERE node = ? AND tbl = ? AND `key` > ? ORDER BY `key` LIMIT 4096";
+    let found: Vec<(Vec<u8>, Vec<u8>, i64, i64)> =
         connection.all(select, (node, table, &cursor[..]), |row| row.try_into())?;
-    if let Some((last, _)) = found.last() {
+    if let Some((last, ..)) = found.last() {
         cursor.clone_from(last);
     }
-    let digest = |(key, identity): (Vec<u8>, Vec<u8>)| {
+    let digest = |(key, identity, epoch, seq): (Vec<u8>, Vec<u8>, i64, i64)| {
         // A row that was stored with no hash differs, and gets one when its table is sent again.
         let (hash, version) = postcard::from_bytes(&identity)
             .map_or((1, None), |stored: Identity| (stored.hash, stored.version));
-        Digest { key, hash, version }
+        Digest {
+            key,
+            position: Position { epoch: epoch.cast_unsigned(), sequence: seq.cast_unsigned() },
+            hash,
+            version,
+        }
     };
     Ok(found.into_iter().map(digest).collect())
 }
