@@ -44,6 +44,7 @@ impl<L: Log> Agent<L> {
         self.mark.epoch = self.highest_epoch;
         self.mark.resume = self.feed.bookmark().clone();
         self.mark.sent = self.mark.resume.anchor();
+        self.mark.sent_ms = Some(now_ms());
         self.is_recorded = false;
         self.audit.interrupt();
         self.keep_log()

@@ -73,7 +73,10 @@ impl Receiver {
     /// Applies a frame, unless it is a stranger's. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
         if let Some(hold) = frame.hold {
-            return self.state().update_node(&frame.node, |node| node.record_hold(hold)).map(drop);
+            return self
+                .state()
+                .update_node(&frame.node, |node| node.record_hold(hold, frame.epoch))
+                .map(drop);
         }
         if frame.is_blank() || !self.admit(&frame)? {
             return Ok(());

@@ -98,7 +98,7 @@ impl Node {
             (Admission::Refused, history) => {
                 // Older frames may be all that is left of a database that is long gone.
                 if is_newer {
-                    self.record_hold(Hold::of_frames(&tip, history.as_ref(), now_ms()));
+                    self.record_hold(Hold::of_frames(&tip, history.as_ref(), now_ms()), frame.epoch);
                 }
                 false
             }
@@ -132,9 +132,13 @@ impl Node {
         Some(Tip { history: self.history.clone()?, sent, sent_ms })
     }
 
-    /// Records a hold, unless its history has since been followed by another.
-    pub(crate) fn record_hold(&mut self, hold: Hold) {
-        if self.history.as_ref().is_some_and(|known| known.reached_in(hold.history) == Some(History::END)) {
+    /// Records a hold that was met in `epoch`, unless another history has come since.
+    pub(crate) fn record_hold(&mut self, hold: Hold, epoch: u64) {
+        let is_over = |known: &History| {
+            known.reached_in(hold.history) == Some(History::END)
+                || (known.id != hold.history && epoch < self.epoch)
+        };
+        if self.history.as_ref().is_some_and(is_over) {
             return;
         }
         let earlier = self.hold.filter(|earlier| earlier.is_same(&hold));

@@ -59,6 +59,8 @@ struct World {
     /// The ledger's rows that have reached the sink, and that no accept has given up.
     protected: BTreeSet<String>,
     holds: usize,
+    /// What has happened, for the message of a failure.
+    story: Vec<String>,
 }
 
 impl World {
@@ -73,12 +75,19 @@ impl World {
             is_mark_lost: false,
             protected: BTreeSet::new(),
             holds: 0,
+            story: Vec::new(),
         };
         world.make_anew();
         world.copy("app.db", "image.db");
         world.copy("app.db", "backup.db");
         drop(world.receiver());
         world
+    }
+
+    fn choose(&mut self, what: &str, among: u8) -> u8 {
+        let choice = self.rng.u8(..among);
+        self.story.push(format!("{what} {choice}"));
+        choice
     }
 
     fn make_anew(&mut self) {
@@ -109,6 +118,7 @@ impl World {
 
     /// With `is_rough`, the application writes meanwhile and the agent may die.
     fn run_agent(&mut self, is_rough: bool) -> Outcome {
+        self.story.push("agent".into());
         let (path, without) = (self.site.path("app.db"), self.without);
         let log = BusyLog { log: self.log(), path, rng: self.rng.fork(), is_busy: is_rough, without };
         let destination: Box<dyn Destination> = match &self.broker {
@@ -120,6 +130,7 @@ impl World {
 
     fn run_consumer(&mut self, life: usize) -> Outcome {
         let Some(broker) = self.broker.clone() else { return Ok(()) };
+        self.story.push("consumer".into());
         let (sink, without) = (self.site.path("sink.db"), self.without);
         let after_each_batch = Box::new(move || {
             if without == Without::Tombstones {
@@ -131,6 +142,7 @@ impl World {
     }
 
     fn check(&mut self, outcome: &Outcome) -> Checked {
+        self.story.push(format!("{outcome:?}"));
         let delivered = self.ledger("sink.db");
         ensure(
             self.protected.is_subset(&delivered),
@@ -154,7 +166,10 @@ impl World {
                 // The first run passes the accept on, and may still report a gap in what was sent before.
                 let _ = self.run_consumer(usize::MAX);
                 self.run_agent(false).map_err(|failure| format!("once accepted: {failure}"))?;
-                self.run_consumer(usize::MAX).map_err(|failure| format!("once accepted: {failure}"))?;
+                // A sink that never heard of the history that is replaced needs an accept of its own.
+                if let Err(failure) = self.run_consumer(usize::MAX) {
+                    ensure(self.is_mark_lost, format_args!("once accepted: {failure}"))?;
+                }
                 self.protected = &self.protected & &self.ledger("app.db");
                 // Restoring it would take the accept back.
                 let _ = fs::remove_file(self.site.path("sink-backup.db"));
@@ -170,7 +185,7 @@ impl World {
     /// What may happen to a healthy node.
     fn mishap(&mut self) {
         let path = self.site.path("app.db");
-        match self.rng.u8(..8) {
+        match self.choose("mishap", 8) {
             0 | 1 => source::drift(&path, &mut self.rng),
             2 => self.log().resnapshot(&["t".into()]).unwrap(),
             _ if self.database == Database::RecentBackup => {}
@@ -192,12 +207,12 @@ impl World {
     /// Puts another file under the node's name. It is written past the mark before any agent sees it.
     fn replace_database(&mut self) -> Checked {
         self.database = Database::Other;
-        match self.rng.u8(..6) {
+        match self.choose("replacement", 6) {
             0 => self.make_anew(),
             1 => self.copy("image.db", "app.db"),
             2 => {
                 self.site
-                    .sql("app.db", &format!("DROP TABLE t; DROP TABLE keyless; DROP TABLE ledger; {SCHEMA}"));
+                    .sql("app.db", &format!("DROP TABLE t; DROP TABLE keyless; DROP TABLE ledger; DROP TABLE IF EXISTS passing; {SCHEMA}"));
                 self.settle()?;
                 self.site.sql("app.db", &format!("INSERT INTO ledger VALUES ({})", self.rng.i64(..)));
             }
@@ -213,7 +228,7 @@ impl World {
 
     fn step(&mut self) -> Checked {
         let is_healthy = self.database == Database::Healthy;
-        let outcome = match self.rng.u8(..24) {
+        let outcome = match self.choose("step", 24) {
             0..=5 => {
                 self.write(5);
                 Ok(())
@@ -266,15 +281,13 @@ impl World {
 /// Returns how often the node was held.
 fn simulate(seed: u64, without: Without) -> Result<usize, String> {
     let mut world = World::new(seed, without);
-    for step in 0..40 {
-        world.step().map_err(|why| format!("step {step}: {why}"))?;
-    }
-    world.settle().map(|()| world.holds)
+    let ended = (0..40).try_for_each(|_| world.step()).and_then(|()| world.settle());
+    ended.map(|()| world.holds).map_err(|why| format!("{why}, after: {}", world.story.join("; ")))
 }
 
 #[test]
 fn a_sink_ends_equal_and_loses_no_row_without_an_accept() {
-    let seeds = scale(60, 3000);
+    let seeds = scale(80, 3000);
     let run = |seed| simulate(seed, Without::Nothing).unwrap_or_else(|why| panic!("seed {seed}, {why}"));
     let holds: usize = (0..seeds).map(run).sum();
     assert!(holds as u64 > seeds / 2, "only {holds} holds were met");
