@@ -3,8 +3,11 @@
 //! Every path is absolute and every local name starts with `__`, so that the user's own names change nothing.
 
 mod catalog;
+mod index;
+mod key;
 mod member;
 mod nested;
+mod row_type;
 mod stub;
 mod table;
 mod view;

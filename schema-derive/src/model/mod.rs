@@ -2,15 +2,17 @@
 
 mod attrs;
 mod catalog;
+mod index;
 mod member;
 mod nested;
 mod table;
 
 pub use attrs::crate_path;
 pub use catalog::Catalog;
+pub use index::Index;
 pub use member::{Codec, Member};
 pub use nested::{Body, Nested, Variant};
-pub use table::{Index, Rejected, Table, spell_out_self};
+pub use table::{Rejected, Table, spell_out_self};
 
 /// Gathers every mistake, so that the user sees them together.
 #[derive(Default)]

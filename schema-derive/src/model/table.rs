@@ -2,19 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use heck::{ToShoutySnakeCase, ToSnakeCase};
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use heck::ToSnakeCase;
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
-use syn::meta::ParseNestedMeta;
-use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Fields, Ident, LitStr, Path, Result, Type};
+use syn::{Data, DeriveInput, Error, Fields, Ident, LitStr, Path, Type};
 
+use super::index::{self, Index, MAX_PARTS, check_ordered};
 use super::member::{OF_TABLE, holds};
-use super::{Codec, Errors, Member, attrs};
-
-/// The most fields in a key or an index.
-const MAX_PARTS: usize = 8;
+use super::{Errors, Member, attrs};
 
 pub struct Table<'a> {
     pub input: &'a DeriveInput,
@@ -28,15 +24,6 @@ pub struct Table<'a> {
     pub members: Vec<Member<'a>>,
     pub key_len: usize,
     pub indexes: Vec<Index>,
-}
-
-pub struct Index {
-    pub name: LitStr,
-    /// The name of the constant that stands for the index.
-    pub handle: Ident,
-    pub unique: bool,
-    /// Positions among the table's members.
-    pub members: Vec<usize>,
 }
 
 /// A table's mistakes, and the index handles that the user's other code may name.
@@ -78,7 +65,7 @@ pub fn spell_out_self(input: &mut DeriveInput) {
 }
 
 impl<'a> Table<'a> {
-    pub fn parse(input: &'a DeriveInput) -> std::result::Result<Self, Rejected> {
+    pub fn parse(input: &'a DeriveInput) -> Result<Self, Rejected> {
         let Data::Struct(syn::DataStruct { fields: fields @ Fields::Named(_), .. }) = &input.data else {
             let message =
                 "a table is a struct with named fields; for a type stored inside a row, derive `Field`";
@@ -120,39 +107,15 @@ impl<'a> Table<'a> {
             Ok(())
         });
         attrs::check_family_name(&table.name, &mut errors);
-        table.add_field_indexes(&mut errors);
+        table.indexes.splice(..0, index::of_fields(&table.name, &table.members, &mut errors));
         // An attribute that did not parse may have been the key or the version.
         if errors.0.is_none() {
             table.check_key(&mut errors);
             table.check_versions(&mut errors);
-            table.check_indexes(&mut errors);
+            index::check(&table.indexes, &table.members, table.key_len, &mut errors);
         }
         let handles = table.indexes.iter().map(|index| index.handle.clone()).collect();
         errors.finish(table).map_err(|error| Rejected { error, handles })
-    }
-
-    fn add_field_indexes(&mut self, errors: &mut Errors) {
-        let mut indexes = Vec::new();
-        for (at, member) in self.members.iter().enumerate() {
-            if let (Some(index), Some(_)) = (&member.index, &member.unique) {
-                errors.add(index, "`unique` is already an index; remove `index`");
-            }
-            let (Some(flag), Some(ident)) =
-                (member.unique.as_ref().or(member.index.as_ref()), &member.field.ident)
-            else {
-                continue;
-            };
-            indexes.push(Index {
-                name: LitStr::new(&format!("{}_by_{}", self.name.value(), member.name.value()), flag.span()),
-                handle: Ident::new(
-                    &format!("BY_{}", ident.unraw().to_string().to_shouty_snake_case()),
-                    Span::call_site(),
-                ),
-                unique: member.unique.is_some(),
-                members: vec![at],
-            });
-        }
-        self.indexes.splice(..0, indexes);
     }
 
     fn check_key(&self, errors: &mut Errors) {
@@ -212,72 +175,5 @@ impl<'a> Table<'a> {
                 _ => {}
             }
         }
-    }
-
-    fn check_indexes(&self, errors: &mut Errors) {
-        for (at, index) in self.indexes.iter().enumerate() {
-            attrs::check_family_name(&index.name, errors);
-            if self.indexes[..at].iter().any(|earlier| earlier.handle == index.handle) {
-                errors.add(
-                    &index.name,
-                    format!("two indexes have the handle `{}`; give this one another name", index.handle),
-                );
-            }
-        }
-        for (at, member) in self.members.iter().enumerate().skip(self.key_len) {
-            if self.indexes.iter().any(|index| index.members.contains(&at)) {
-                check_ordered(member, errors);
-            }
-        }
-    }
-}
-
-fn check_ordered(member: &Member<'_>, errors: &mut Errors) {
-    if matches!(member.codec, Codec::Json | Codec::Postcard) {
-        let message = "`json` and `postcard` bytes have no order, so they cannot be in a key or an index; use `with = module`";
-        errors.add(&member.field.ty, message);
-    }
-}
-
-impl Index {
-    fn parse(meta: &ParseNestedMeta, unique: bool, all: &[Member<'_>]) -> Result<Self> {
-        const USAGE: &str = "write `name = \"...\"` and `fields(a, b)` once each, in parentheses";
-        if !meta.input.peek(syn::token::Paren) {
-            return Err(meta.error(USAGE));
-        }
-        let (mut name, mut members) = (None::<LitStr>, Vec::new());
-        let mut errors = Errors::default();
-        meta.parse_nested_meta(|part| {
-            if part.path.is_ident("name") && name.is_none() {
-                name = Some(part.value()?.parse()?);
-                return Ok(());
-            }
-            if !part.path.is_ident("fields") || !members.is_empty() {
-                return Err(part.error(USAGE));
-            }
-            part.parse_nested_meta(|field| {
-                let found =
-                    all.iter().position(|member| member.field.ident.as_ref() == field.path.get_ident());
-                match found {
-                    None => {
-                        errors.add(&field.path, "the struct has no such field; use the field's Rust name");
-                    }
-                    Some(at) if members.contains(&at) => {
-                        errors.add(&field.path, "this field is listed twice; remove one");
-                    }
-                    Some(_) if members.len() == MAX_PARTS => {
-                        errors.add(&field.path, "an index has at most 8 fields; leave some out");
-                    }
-                    Some(at) => members.push(at),
-                }
-                Ok(())
-            })
-        })?;
-        errors.finish(())?;
-        let name = name.filter(|_| !members.is_empty()).ok_or_else(|| meta.error(USAGE))?;
-        let handle = syn::parse_str(&name.value().to_shouty_snake_case()).map_err(|_| {
-            Error::new_spanned(&name, "the name in capitals is the index's handle; start it with a letter")
-        })?;
-        Ok(Self { name, handle, unique, members })
     }
 }

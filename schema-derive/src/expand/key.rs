@@ -1,0 +1,45 @@
+//! The types that stand for a table's fields in its key and its indexes.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::model::{Codec, Table};
+
+/// The key's fields as a tuple. One with no order is reported by `checks`, on its own type, so a stand-in
+/// takes its place here, where the compiler would report it again on the derive.
+pub(super) fn key_type(table: &Table<'_>) -> TokenStream {
+    let parts = (0..table.key_len).map(|at| match (ordered_type(table, at), &table.members[at].codec) {
+        (ty, Codec::Field) => quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>),
+        (ty, _) => ty,
+    });
+    quote!((#(#parts,)*))
+}
+
+/// The type that stands for a field in a key or an index.
+pub(super) fn ordered_type(table: &Table<'_>, at: usize) -> TokenStream {
+    let (row, member) = (table.ty(), &table.members[at]);
+    let ty = &member.field.ty;
+    if let Codec::With(_) = member.codec { quote!(__core::key::With<#row, #at>) } else { quote!(#ty) }
+}
+
+/// Lets a `with` field that is in the key or in an index be passed to calls.
+pub(super) fn field_codec(table: &Table<'_>, at: usize) -> Option<TokenStream> {
+    let member = &table.members[at];
+    let is_ordered = member.key.is_some() || table.indexes.iter().any(|index| index.members.contains(&at));
+    let (ty, encode, decode) = (&member.field.ty, member.encode(&quote!(__value)), member.decode_nested());
+    (is_ordered && matches!(member.codec, Codec::With(_))).then(|| {
+        let implement = table.implement(quote!(__core::key::FieldCodec<#at>));
+        quote! {
+            #implement {
+                type Value = #ty;
+                fn encode<__E: __p::Encoder>(__value: &#ty, __to: &mut __E) -> __p::CodecResult {
+                    #encode
+                }
+                fn decode<'__a, __D: __p::Decoder<'__a>>(__from: &mut __D) -> __p::CodecResult<#ty> {
+                    let __value = #decode;
+                    __p::Ok(__value)
+                }
+            }
+        }
+    })
+}
