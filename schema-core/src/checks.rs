@@ -5,6 +5,7 @@
 use std::fmt::Display;
 use std::marker::PhantomData;
 
+use crate::codec::{CodecResult, Decoder, Encoder};
 use crate::field::{Form, KeyPart, Ordered};
 use crate::schema::Previous;
 use crate::{Descriptor, Schema, row};
@@ -67,7 +68,26 @@ impl<T> Choose<true> for Probe<T> {
 }
 
 impl<T> Choose<false> for Probe<T> {
-    type Chosen = u64;
+    type Chosen = StandIn<T>;
+}
+
+/// Takes the place of a key field that has no order, in a program that fails to compile for that reason.
+pub struct StandIn<T>(PhantomData<T>);
+
+#[diagnostic::do_not_recommend]
+impl<T: 'static> Ordered for StandIn<T> {
+    type Ref<'a> = &'a T;
+    type Owned = T;
+
+    fn lend(owned: &T) -> &T {
+        owned
+    }
+    fn encode_ref<E: Encoder>(_: &T, _: &mut E) -> CodecResult {
+        unreachable!("the table does not compile")
+    }
+    fn decode_owned<'a, D: Decoder<'a>>(_: &mut D) -> CodecResult<T> {
+        unreachable!("the table does not compile")
+    }
 }
 
 /// Every catalog contains this. Given one table only, the compiler would assume that each call means that

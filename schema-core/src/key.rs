@@ -1,12 +1,14 @@
 //! Typed keys, their prefixes and ranges.
 
-use std::marker::PhantomData;
-use std::ops::{self, Bound};
+mod range;
 
-use crate::codec::{CodecResult, Decoder, Encoder, KeyBuf, KeyEncoder};
+use std::marker::PhantomData;
+
+pub use range::KeyRange;
+
+use crate::codec::{CodecResult, Decoder, Encoder, KeyEncoder};
 use crate::field::RowDecoder;
 pub use crate::field::{KeyPart, Ordered};
-use crate::span::{Edge, EdgeBytes, Span};
 
 /// The `with` codec of a table's field number `FIELD`.
 #[doc(hidden)]
@@ -27,6 +29,9 @@ impl<T: FieldCodec<FIELD>, const FIELD: usize> Ordered for With<T, FIELD> {
     type Ref<'a> = &'a T::Value;
     type Owned = T::Value;
 
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
+        owned
+    }
     fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
         T::encode(value, to)
     }
@@ -43,7 +48,12 @@ pub trait Key: 'static {
     type Owned;
     /// The number of fields.
     const LEN: usize;
+    /// A bit for each field that is an `Option`, the lowest for the first.
+    #[doc(hidden)]
+    const NULLABLE: u8;
 
+    /// An owned key, as a call takes it.
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_>;
     #[doc(hidden)]
     fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult;
     #[doc(hidden)]
@@ -68,7 +78,12 @@ impl<A: Ordered> Key for (A,) {
     type Ref<'a> = A::Ref<'a>;
     type Owned = A::Owned;
     const LEN: usize = 1;
+    const NULLABLE: u8 = A::NULLABLE as u8;
 
+    #[inline]
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
+        A::lend(owned)
+    }
     #[inline]
     fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult {
         A::encode_ref(key, to)
@@ -127,7 +142,12 @@ macro_rules! composite {
             type Ref<'a> = ($($ty::Ref<'a>,)*);
             type Owned = ($($ty::Owned,)*);
             const LEN: usize = $len;
+            const NULLABLE: u8 = $((($ty::NULLABLE as u8) << $at))|*;
 
+            #[inline]
+            fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
+                ($($ty::lend(&owned.$at),)*)
+            }
             #[inline]
             fn encode(key: Self::Ref<'_>, to: &mut KeyEncoder<'_>) -> CodecResult {
                 Prefix::<Self>::encode(key, to)
@@ -148,60 +168,3 @@ composite!(5: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4);
 composite!(6: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5);
 composite!(7: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5 G P6 6);
 composite!(8: A P0 0 B P1 1 C P2 2 D P3 3 E P4 4 F P5 5 G P6 6 H P7 7);
-
-/// Any Rust range over [`Prefix`]es of `K`, or a pair of [`Bound`]s. A bound that is a prefix stands for
-/// every key that starts with it: `..=(9,)` takes all of 9, and `..(9,)` none of it.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a range over the key `{K}`",
-    note = "use a range such as `a..b`, `a..=b` or `..b`, whose ends are keys or prefixes of the key"
-)]
-pub trait KeyRange<'a, K> {
-    #[doc(hidden)]
-    fn span(self, raw: bool) -> CodecResult<Span>;
-}
-
-fn edge<'a, K: Key, P: Prefix<'a, K>>(bound: Bound<P>, is_end: bool, raw: bool) -> CodecResult<Option<Edge>> {
-    let (prefix, after) = match bound {
-        Bound::Included(prefix) => (prefix, is_end),
-        Bound::Excluded(prefix) => (prefix, !is_end),
-        Bound::Unbounded => return Ok(None),
-    };
-    let mut bytes = KeyBuf::new();
-    prefix.encode(&mut KeyEncoder::new(&mut bytes, raw))?;
-    Ok(Some(Edge {
-        prefix: EdgeBytes::from(&bytes[..]),
-        fields: P::LEN,
-        after,
-        unframed: raw && P::LEN == K::LEN,
-    }))
-}
-
-macro_rules! range {
-    ([$($end:ident)*] $ty:ty, |$range:pat_param| $bounds:expr) => {
-        #[diagnostic::do_not_recommend]
-        impl<'a, K: Key, $($end: Prefix<'a, K>),*> KeyRange<'a, K> for $ty {
-            fn span(self, raw: bool) -> CodecResult<Span> {
-                let $range = self;
-                let (start, end) = $bounds;
-                Ok(Span { start: edge::<K, _>(start, false, raw)?, end: edge::<K, _>(end, true, raw)? })
-            }
-        }
-    };
-}
-
-range!([P] ops::Range<P>, |range| (Bound::Included(range.start), Bound::Excluded(range.end)));
-range!([P] ops::RangeFrom<P>, |range| (Bound::Included(range.start), Bound::<P>::Unbounded));
-range!([P] ops::RangeTo<P>, |range| (Bound::<P>::Unbounded, Bound::Excluded(range.end)));
-range!([P] ops::RangeToInclusive<P>, |range| (Bound::<P>::Unbounded, Bound::Included(range.end)));
-range!([P Q] (Bound<P>, Bound<Q>), |bounds| bounds);
-range!([P] ops::RangeInclusive<P>, |range| {
-    let (start, end) = range.into_inner();
-    (Bound::Included(start), Bound::Included(end))
-});
-
-#[diagnostic::do_not_recommend]
-impl<K: Key> KeyRange<'_, K> for ops::RangeFull {
-    fn span(self, _: bool) -> CodecResult<Span> {
-        Ok(Span::default())
-    }
-}

@@ -58,8 +58,10 @@ pub use evolve::{Action, Plan, Step, pin};
 pub use field::Field;
 pub use options::{Durability, Options, Progress};
 pub use placement::Placement;
-pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, Row, Schema, Unique};
+pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, OwnedKey, Row, Schema, Unique};
 pub use schema_core_derive::{Field, Schema};
+#[doc(hidden)]
+pub use shape::Direction;
 pub use shape::{Affinity, Member, Shape, Variant};
 pub use store::{Batch, Changes, Database, Keys, Reader, Scan, Snapshot, Store, Transaction};
 pub use table::{Table, TableIndex, TableStats};

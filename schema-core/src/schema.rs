@@ -22,6 +22,35 @@ pub trait Schema: Row<Table = Self> + Sized + 'static {
 
     /// Copies what a view borrows.
     fn from_view(view: Self::View<'_>) -> Self;
+
+    /// The row's key, as calls take it.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// #[derive(Schema)]
+    /// struct Job {
+    ///     #[schema(key)]
+    ///     queue: String,
+    ///     #[schema(key)]
+    ///     id: u64,
+    /// }
+    ///
+    /// assert_eq!(Job { queue: "mail".into(), id: 7 }.key(), ("mail", 7));
+    /// ```
+    fn key(&self) -> KeyRef<'_, Self>;
+
+    /// A key from a scan or a change, as calls take it: `db.delete::<Job>(Job::key_ref(&key))`.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] struct Job { #[schema(key)] queue: String, #[schema(key)] id: u64 }
+    /// let key: schema_core::OwnedKey<Job> = ("mail".to_owned(), 7);
+    /// assert_eq!(Job::key_ref(&key), ("mail", 7));
+    /// ```
+    #[inline]
+    fn key_ref(key: &OwnedKey<Self>) -> KeyRef<'_, Self> {
+        Self::Key::lend(key)
+    }
 }
 
 /// What a store can write: a table's struct, or its view.
@@ -38,6 +67,9 @@ pub trait Row {
 
 /// The key of table `T`, as calls take it.
 pub type KeyRef<'a, T> = <<T as Schema>::Key as Key>::Ref<'a>;
+
+/// The key of table `T`, as scans and changes return it. [`Schema::key_ref`] passes it to a call.
+pub type OwnedKey<T> = <<T as Schema>::Key as Key>::Owned;
 
 /// The compile-time description of a table: the registration of its column families.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The stored form of a [`Field`](crate::Field). Newtypes and `Box` leave no trace.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
     /// `bool`.
@@ -53,7 +53,7 @@ pub enum Shape {
 }
 
 /// A named field of a table or of a nested struct.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     /// The stored name.
     pub name: String,
@@ -71,7 +71,7 @@ pub struct Member {
 }
 
 /// A variant of an enum.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variant {
     /// The stored name.
     pub name: String,
@@ -105,7 +105,22 @@ impl Affinity {
     }
 }
 
+/// The way that SQL sorts a column to put its values in their stored order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// `ASC`.
+    Ascending,
+    /// `DESC`.
+    Descending,
+}
+
 impl Shape {
+    /// How SQL sorts cells of this shape into the order of their key bytes, if it can.
+    #[doc(hidden)]
+    pub fn sql_order(&self) -> Option<Direction> {
+        (self.is_flat() && !matches!(self.present(), Self::Float(_))).then_some(Direction::Ascending)
+    }
+
     /// Whether `None` is among the values.
     pub fn is_nullable(&self) -> bool {
         matches!(self, Self::Option(_))

@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Layout;
 use crate::evolve::Lineage;
-use crate::key::Key;
 use crate::visit::KeyOnly;
-use crate::{Cell, CellRef, Member, Result, Schema, row};
+use crate::{Cell, CellRef, Member, OwnedKey, Result, Schema, row};
 
 /// One step in the history of the captured tables.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,8 +77,6 @@ pub struct Typed<T: Schema, K = OwnedKey<T>> {
     /// The row, unless it was deleted.
     pub after: Option<T>,
 }
-
-type OwnedKey<T> = <<T as Schema>::Key as Key>::Owned;
 
 impl Event {
     /// The change, if this is one to a row of `T`. See [`Change::typed`].

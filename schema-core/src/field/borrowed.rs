@@ -43,6 +43,10 @@ macro_rules! borrowed {
             type Owned = Self;
 
             #[inline]
+            fn lend(owned: &Self) -> &$slice {
+                owned
+            }
+            #[inline]
             fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
                 Borrowed::encode(&value, to)
             }

@@ -15,6 +15,18 @@ pub trait Ordered: 'static {
     /// How a scan returns the value.
     type Owned;
 
+    /// Whether the type is an `Option`.
+    #[doc(hidden)]
+    const NULLABLE: bool = false;
+    /// Whether the type is an integer of at most 64 bits.
+    #[doc(hidden)]
+    const IS_COUNTER: bool = false;
+    /// Why the stored order would surprise, if it would.
+    #[doc(hidden)]
+    const ORDER_PROBLEM: Option<&'static str> = None;
+
+    /// An owned value, as a call takes it.
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_>;
     #[doc(hidden)]
     fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult;
     #[doc(hidden)]
@@ -34,11 +46,24 @@ pub trait KeyPart: Ordered {}
 #[macro_export]
 macro_rules! ordered_as_field {
     (by_value) => {
+        $crate::ordered_as_field!(by_value, |__owned| *__owned);
+    };
+    (by_value, |$owned:ident| $copy:expr) => {
         type Ref<'r> = Self;
+
+        #[inline]
+        fn lend($owned: &Self) -> Self {
+            $copy
+        }
         $crate::ordered_as_field!();
     };
     (by_ref) => {
         type Ref<'r> = &'r Self;
+
+        #[inline]
+        fn lend(__owned: &Self) -> &Self {
+            __owned
+        }
         $crate::ordered_as_field!();
     };
     () => {
@@ -63,7 +88,13 @@ macro_rules! ordered_as_field {
 impl<T: KeyPart> Ordered for Option<T> {
     type Ref<'a> = Option<T::Ref<'a>>;
     type Owned = Option<T::Owned>;
+    const NULLABLE: bool = true;
+    const ORDER_PROBLEM: Option<&'static str> = T::ORDER_PROBLEM;
 
+    #[inline]
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
+        owned.as_ref().map(T::lend)
+    }
     #[inline]
     fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
         to.option(value.is_some());

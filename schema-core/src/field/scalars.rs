@@ -23,7 +23,11 @@ macro_rules! integer {
             }
             $($extra)*
         }
-        key_part!($ty, by_value);
+        impl KeyPart for $ty {}
+        impl Ordered for $ty {
+            const IS_COUNTER: bool = $bits <= 64;
+            $crate::ordered_as_field!(by_value);
+        }
     };
 }
 

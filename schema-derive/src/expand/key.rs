@@ -5,14 +5,27 @@ use quote::quote;
 
 use crate::model::{Codec, Table};
 
-/// The key's fields as a tuple. One with no order is reported by `checks`, on its own type, so a stand-in
-/// takes its place here, where the compiler would report it again on the derive.
-pub(super) fn key_type(table: &Table<'_>) -> TokenStream {
-    let parts = (0..table.key_len).map(|at| match (ordered_type(table, at), &table.members[at].codec) {
+/// The items of `impl Schema` that concern the key.
+pub(super) fn key_items(table: &Table<'_>) -> TokenStream {
+    let parts: Vec<_> = (0..table.key_len).map(|at| key_part(table, at)).collect();
+    let names = table.members.iter().map(|member| &member.access);
+    quote! {
+        type Key = (#(#parts,)*);
+        #[inline]
+        #[allow(unused_parens)]
+        fn key(&self) -> __core::KeyRef<'_, Self> {
+            (#(<#parts as __p::Ordered>::lend(&self.#names)),*)
+        }
+    }
+}
+
+/// A key field with no order is reported by `checks`, on its own type, so a stand-in takes its place here,
+/// where the compiler would report it again on the derive.
+fn key_part(table: &Table<'_>, at: usize) -> TokenStream {
+    match (ordered_type(table, at), &table.members[at].codec) {
         (ty, Codec::Field) => quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>),
         (ty, _) => ty,
-    });
-    quote!((#(#parts,)*))
+    }
 }
 
 /// The type that stands for a field in a key or an index.

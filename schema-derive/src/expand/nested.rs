@@ -125,8 +125,12 @@ fn construct(path: &TokenStream, members: &[Member<'_>]) -> TokenStream {
 
 /// A unit enum has an order, and a newtype has one if what it wraps does.
 fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
+    let mut constants = None;
     let pass = match &nested.body {
-        Body::Enum(variants) if variants.iter().all(|variant| variant.members.is_empty()) => quote!(by_value),
+        Body::Enum(variants) if variants.iter().all(|variant| variant.members.is_empty()) => {
+            let idents = variants.iter().map(|variant| variant.ident);
+            quote!(by_value, |__owned| match __owned { #(Self::#idents {} => Self::#idents {}),* })
+        }
         Body::Enum(_) => return None,
         Body::Struct(members) => match newtype(members)? {
             Member { codec: Codec::With(_), .. } => quote!(by_ref),
@@ -136,7 +140,12 @@ fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
                     .make_where_clause()
                     .predicates
                     .push(parse_quote!(for<'__x> #ty: __core::key::KeyPart));
-                if is_copied(ty) { quote!(by_value) } else { quote!(by_ref) }
+                constants = Some(quote! {
+                    const NULLABLE: __p::bool = <#ty as __p::Ordered>::NULLABLE;
+                    const IS_COUNTER: __p::bool = <#ty as __p::Ordered>::IS_COUNTER;
+                    const ORDER_PROBLEM: __p::Option<&'static __p::str> = <#ty as __p::Ordered>::ORDER_PROBLEM;
+                });
+                if is_copied(ty) { quote!(by_value, |__owned| Self(__owned.0)) } else { quote!(by_ref) }
             }
             _ => return None,
         },
@@ -150,6 +159,7 @@ fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
         impl #parameters __core::key::KeyPart for #ident #arguments #bounds {}
         #[automatically_derived]
         impl #parameters __core::key::Ordered for #ident #arguments #bounds {
+            #constants
             __core::ordered_as_field!(#pass);
         }
     })

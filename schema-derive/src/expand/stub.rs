@@ -36,6 +36,7 @@ pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -
             type Key = [(); #unknown];
             type View<'__a> = [(); #unknown];
             fn decode<'__a, __R: __p::RowDecoder<'__a>>(_: &mut __R) -> __p::CodecResult<Self::View<'__a>> { #unknown }
+            fn key(&self) -> __core::KeyRef<'_, Self> { #unknown }
             fn from_view(_: Self::View<'_>) -> Self { #unknown }
         }
         impl #parameters #ident #arguments #bounds {
@@ -60,6 +61,7 @@ pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
         impl #parameters __core::key::Ordered for #ident #arguments #bounds {
             type Ref<'__a> = [(); #unknown];
             type Owned = Self;
+            fn lend(_: &Self) -> Self::Ref<'_> { #unknown }
             fn encode_ref<__E: __p::Encoder>(_: Self::Ref<'_>, _: &mut __E) -> __p::CodecResult { #unknown }
             fn decode_owned<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }
         }

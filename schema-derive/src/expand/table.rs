@@ -7,7 +7,7 @@ use super::{ends, index, key, scoped, view, view_traits};
 use crate::model::{Codec, Member, Table};
 
 pub fn table(table: &Table<'_>) -> TokenStream {
-    let key = key::key_type(table);
+    let key = key::key_items(table);
     let view_traits = view::borrows(table).then(|| view_traits::implement(table));
     let (descriptor, checks) = (descriptor(table), checks(table));
     let (encoders, decoders) = (view::encoders(table), view::decoders(table));
@@ -19,7 +19,7 @@ pub fn table(table: &Table<'_>) -> TokenStream {
         use __p::Unordered as _;
         #implement {
             const DESCRIPTOR: &'static __core::Descriptor = &#descriptor;
-            type Key = #key;
+            #key
             #decoders
         }
         #encoders

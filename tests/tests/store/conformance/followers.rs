@@ -56,9 +56,9 @@ fn replay<T: Sample>(replica: &mut Model, event: &Event) -> Result<()> {
     }
     if let Some(change) = event.typed::<T>()? {
         if let Some(before) = change.before {
-            rows.remove(&before.key());
+            rows.remove(&before.own_key());
         }
-        rows.extend(change.after.map(|row| (row.key(), row)));
+        rows.extend(change.after.map(|row| (row.own_key(), row)));
     }
     Ok(())
 }

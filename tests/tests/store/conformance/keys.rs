@@ -72,7 +72,7 @@ impl<T: Part + KeyPart> Part for Option<T> {
         (rng.u8(..3) > 0).then(|| T::pick(rng))
     }
     fn lend(&self) -> Self::Ref<'_> {
-        self.as_ref().map(T::lend)
+        self.as_ref().map(Part::lend)
     }
 }
 

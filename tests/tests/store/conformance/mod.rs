@@ -100,7 +100,7 @@ impl Run {
         let (then, snapshot) = (self.model.clone(), db.snapshot()?);
         let (by_key, by_rank) = (db.scan::<Plain>(), db.index(Item::BY_RANK));
         (0..6).for_each(|_| self.write(db));
-        reads::scan(by_key, Plain::key, &then, &mut self.rng)?;
+        reads::scan(by_key, Plain::own_key, &then, &mut self.rng)?;
         reads::scan(by_rank, |row| (row.rank,), &then, &mut self.rng)?;
         reads::check(&snapshot, &then, &mut self.rng)
     }

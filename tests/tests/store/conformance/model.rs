@@ -97,7 +97,7 @@ type Rows<T> = BTreeMap<<T as Schema>::Key, T>;
 
 pub trait Sample: Schema<Key: Parts> + Debug + Clone + PartialEq {
     fn with_key(key: Self::Key, rng: &mut Rng) -> Self;
-    fn key(&self) -> Self::Key;
+    fn own_key(&self) -> Self::Key;
     fn rows(model: &Model) -> &Rows<Self>;
     fn rows_mut(model: &mut Model) -> &mut Rows<Self>;
     /// The names of the unique indexes under which the two rows collide, in the order of declaration.
@@ -112,7 +112,7 @@ pub trait Sample: Schema<Key: Parts> + Debug + Clone + PartialEq {
 
 macro_rules! stored_in {
     ($field:ident, $($key:ident),*) => {
-        fn key(&self) -> Self::Key {
+        fn own_key(&self) -> Self::Key {
             ($(self.$key.clone(),)*)
         }
         fn rows(model: &Model) -> &Rows<Self> {
@@ -220,25 +220,25 @@ impl Model {
     }
 
     pub fn pick_write<T: Sample>(&self, rng: &mut Rng) -> Write<T> {
-        let key = self.pick(rng, T::key);
+        let key = self.pick(rng, T::own_key);
         match rng.u8(..40) {
             0..24 => Write::Put(T::with_key(key, rng)),
             24..32 => Write::Insert(T::with_key(key, rng)),
             32..38 => Write::Delete(key),
-            _ => Write::DeleteRange(Range::pick(rng, |rng| self.pick(rng, T::key))),
+            _ => Write::DeleteRange(Range::pick(rng, |rng| self.pick(rng, T::own_key))),
         }
     }
 
     pub fn apply<T: Sample>(&mut self, write: &Write<T>) -> Result<(), Refusal> {
         let rows = T::rows(self);
         match write {
-            Write::Insert(row) if rows.contains_key(&row.key()) => return Err(Refusal::KeyExists),
+            Write::Insert(row) if rows.contains_key(&row.own_key()) => return Err(Refusal::KeyExists),
             Write::Put(row) | Write::Insert(row) => {
-                let others = || rows.values().filter(|other| other.key() != row.key());
+                let others = || rows.values().filter(|other| other.own_key() != row.own_key());
                 if let Some(index) = (0..2).find_map(|at| others().find_map(|other| row.clashes(other)[at])) {
                     return Err(Refusal::Unique(index.into()));
                 }
-                self.set(&row.key(), Some(row));
+                self.set(&row.own_key(), Some(row));
             }
             Write::Delete(key) => self.set::<T>(key, None),
             Write::DeleteRange(range) => {
@@ -252,7 +252,7 @@ impl Model {
 
     fn set<T: Sample>(&mut self, key: &T::Key, after: Option<&T>) {
         let before = T::rows_mut(self).remove(key);
-        T::rows_mut(self).extend(after.map(|row| (row.key(), row.clone())));
+        T::rows_mut(self).extend(after.map(|row| (row.own_key(), row.clone())));
         let op = match (&before, after) {
             (None, None) => return,
             (None, _) => Op::Create,

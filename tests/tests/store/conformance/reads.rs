@@ -27,7 +27,7 @@ fn table<T: Sample>(reader: &impl Reader<Catalog = App>, model: &Model, rng: &mu
 where
     App: Contains<T>,
 {
-    let keys = (0..rng.usize(..4)).map(|_| model.pick(rng, T::key)).collect::<Vec<_>>();
+    let keys = (0..rng.usize(..4)).map(|_| model.pick(rng, T::own_key)).collect::<Vec<_>>();
     let expected = keys.iter().map(|key| T::rows(model).get(key).cloned()).collect::<Vec<_>>();
     assert_eq!(reader.multi_get::<T>(keys.iter().map(Parts::lend))?, expected);
     for (key, row) in keys.iter().zip(expected) {
@@ -35,7 +35,7 @@ where
         assert_eq!(reader.view::<T, _>(key.lend(), T::from_view)?, row);
         assert_eq!(reader.contains::<T>(key.lend())?, row.is_some());
     }
-    scan(reader.scan::<T>(), T::key, model, rng)
+    scan(reader.scan::<T>(), T::own_key, model, rng)
 }
 
 fn unique<T: Sample, K: Parts>(
@@ -85,7 +85,7 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
         0 => assert_eq!(all(scan)?, expected, "{steps:?}"),
         1 => {
             let keys = all(scan.keys().map(|key| key.map(T::Key::from_owned)))?;
-            assert_eq!(keys, expected.iter().map(T::key).collect::<Vec<_>>(), "{steps:?}");
+            assert_eq!(keys, expected.iter().map(T::own_key).collect::<Vec<_>>(), "{steps:?}");
         }
         _ => {
             let mut rows = Vec::new();
