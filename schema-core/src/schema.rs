@@ -108,6 +108,20 @@ pub struct IndexDescriptor {
     pub unique: bool,
     /// The stored names of the indexed fields.
     pub columns: &'static [&'static str],
+    #[doc(hidden)]
+    pub computed: Option<Computed>,
+}
+
+/// Hands each of a stored row's values under a computed index to `take`, in key bytes.
+pub type ComputeFn = fn(key: &[u8], value: &[u8], take: &mut dyn FnMut(&[u8])) -> CodecResult;
+
+/// What an index declares with `of` and `with`.
+#[derive(Debug)]
+pub struct Computed {
+    /// Describes the fields of a value.
+    pub shapes: fn() -> CodecResult<Vec<crate::Shape>>,
+    /// Calls the user's function.
+    pub values: ComputeFn,
 }
 
 /// An earlier version of a table, and the way forward from it.

@@ -21,6 +21,8 @@ pub(crate) struct Stored {
 /// A row's entry in one index. The entry's value is the row's key.
 #[derive(PartialEq)]
 pub(crate) struct IndexEntry {
+    /// The index's position in its table.
+    pub index: usize,
     pub key: Vec<u8>,
     /// Whether the entry's key is the indexed value alone, so that a second row would collide.
     pub exclusive: bool,
@@ -112,6 +114,7 @@ impl Stored {
         }
         let values = self.table().index_values(key, &self.current(key, value)?)?;
         let entry = |value: &schema_core::backend::IndexValue| IndexEntry {
+            index: value.index,
             key: [&value.bytes[..], if value.exclusive { &[] } else { key }].concat(),
             exclusive: value.exclusive,
         };

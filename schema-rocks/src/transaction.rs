@@ -69,20 +69,19 @@ impl Moment<'_> {
     ) -> Result<()> {
         let entries = table.index_entries(key, value).map_err(|error| table.corrupt(key, error))?;
         let mut fresh = Vec::with_capacity(entries.len());
-        for (index, (&family, IndexEntry { key: entry, exclusive })) in
-            table.indexes.iter().zip(entries).enumerate()
-        {
-            if let Some(kept) =
-                stale.iter().position(|(stale_family, stale)| *stale_family == family && *stale == entry)
-            {
-                stale.swap_remove(kept);
+        stale.sort_unstable();
+        let mut is_kept = vec![false; stale.len()];
+        for IndexEntry { index, key: entry, exclusive } in entries {
+            let family = table.indexes[index];
+            if let Ok(kept) = stale.binary_search_by(|stale| (stale.0, &stale.1).cmp(&(family, &entry))) {
+                is_kept[kept] = true;
             } else if exclusive && self.with_value(family, &entry, |_| Ok(()))?.is_some() {
                 return Err(table.table().unique_violation(index, &entry));
             } else {
                 fresh.push((family, entry));
             }
         }
-        for (family, entry) in stale {
+        for ((family, entry), _) in stale.into_iter().zip(is_kept).filter(|(_, is_kept)| !is_kept) {
             self.staged.set(family, entry, None);
         }
         for (family, entry) in fresh {
@@ -133,7 +132,7 @@ impl Moment<'_> {
     fn with_entries(&self, table: &Stored, key: &[u8], value: &[u8]) -> Result<Outgoing> {
         let mut entries = Vec::new();
         if let Ok(known) = table.index_entries(key, value) {
-            entries.extend(table.indexes.iter().copied().zip(known.into_iter().map(|entry| entry.key)));
+            entries.extend(known.into_iter().map(|entry| (table.indexes[entry.index], entry.key)));
         } else {
             // A corrupt row cannot say where its entries are, but it must be possible to be rid of it.
             for &family in &table.indexes {

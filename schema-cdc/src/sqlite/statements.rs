@@ -197,7 +197,8 @@ impl Statements {
         }
         let values =
             table.index_values(key, value).map_err(|error| table.corrupt(table.show(None, key), error))?;
-        for (index, value) in values.iter().enumerate().filter(|(_, value)| value.exclusive) {
+        for value in values.iter().filter(|value| value.exclusive) {
+            let index = value.index;
             let mut by_value = connection.prepare_cached(&self.sql(Purpose::Find(index))).or_fail()?;
             self.bind_index_value(&mut by_value, index, &value.bytes)?;
             if owner(&mut by_value)?.is_some_and(|other| Some(other) != own) {

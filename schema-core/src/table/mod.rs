@@ -1,10 +1,11 @@
 //! A table's stored descriptor.
 
+mod index;
 mod rows;
 
 use serde::{Deserialize, Serialize};
 
-pub use rows::IndexValue;
+pub use index::{IndexValue, TableIndex};
 
 use crate::{Descriptor, Error, Member, Result};
 
@@ -27,17 +28,6 @@ pub struct Table {
     pub indexes: Vec<TableIndex>,
 }
 
-/// An index of a [`Table`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TableIndex {
-    /// The index's name.
-    pub name: String,
-    /// Whether two rows may not share a value.
-    pub unique: bool,
-    /// The names of the indexed columns.
-    pub columns: Vec<String>,
-}
-
 /// The size of a table. RocksDB's figures are estimates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TableStats {
@@ -50,19 +40,16 @@ pub struct TableStats {
 impl Table {
     /// The table that a struct declares.
     pub fn of(descriptor: &Descriptor) -> Result<Self> {
-        let index = |index: &crate::IndexDescriptor| TableIndex {
-            name: index.name.into(),
-            unique: index.unique,
-            columns: index.columns.iter().map(|&name| name.into()).collect(),
-        };
+        let unstorable = |error| Error::unstorable(descriptor.name, error);
+        let indexes = descriptor.indexes.iter().map(|index| TableIndex::of(index).map_err(unstorable));
         Ok(Self {
             name: descriptor.name.into(),
             version: descriptor.version,
             raw: descriptor.raw,
             cdc: descriptor.cdc,
             key_len: descriptor.key_len,
-            columns: (descriptor.columns)().map_err(|error| Error::unstorable(descriptor.name, error))?,
-            indexes: descriptor.indexes.iter().map(index).collect(),
+            columns: (descriptor.columns)().map_err(unstorable)?,
+            indexes: indexes.collect::<Result<_>>()?,
         })
     }
 
@@ -98,8 +85,12 @@ impl Table {
     /// [`Table::ordering`], one by one.
     #[inline]
     pub fn ordered(&self, index: Option<usize>) -> impl Iterator<Item = &Member> {
-        let (key, names) = index.map_or((self.key(), &[][..]), |at| (&[], &self.indexes[at].columns));
-        key.iter().chain(names.iter().filter_map(|name| Some(&self.columns[self.position(name)?])))
+        let (members, names) = match index.map(|at| &self.indexes[at]) {
+            None => (self.key(), &[][..]),
+            Some(index) if index.parts.is_empty() => (&[][..], &index.columns[..]),
+            Some(index) => (&index.parts[..], &[][..]),
+        };
+        members.iter().chain(names.iter().filter_map(|name| Some(&self.columns[self.position(name)?])))
     }
 
     /// The table less the layouts of its `postcard` types, on which no stored byte or cell depends.

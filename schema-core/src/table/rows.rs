@@ -2,23 +2,15 @@
 
 use serde_json::Value;
 
-use super::{Table, TableIndex};
+use super::Table;
 use crate::Member;
 use crate::codec::{
     Cell, CellRef, CodecError, CodecResult, Decoder, EncodedRow, Encoder, KeyBuf, KeyDecoder, KeyEncoder,
-    PackedDecoder, PackedEncoder, from_cell, json, split_version, to_cell, transcode,
+    PackedDecoder, PackedEncoder, from_cell, json, split_version, to_cell,
 };
 
-/// One row's value under an index.
-pub struct IndexValue {
-    /// The indexed fields, in bytes that sort as they do.
-    pub bytes: KeyBuf,
-    /// Whether no other row may have these bytes.
-    pub exclusive: bool,
-}
-
 /// Something done to each column of a stored row, whichever format the column is in.
-trait EachColumn {
+pub(super) trait EachColumn {
     fn column<'a>(&mut self, at: usize, column: &Member, from: &mut impl Decoder<'a>) -> CodecResult;
 }
 
@@ -99,44 +91,6 @@ impl Table {
         Ok(key)
     }
 
-    /// A row's value under each index.
-    pub fn index_values(&self, key: &[u8], value: &[u8]) -> CodecResult<Vec<IndexValue>> {
-        /// Encodes every indexed column once, and remembers where.
-        struct Parts<'t> {
-            table: &'t Table,
-            bytes: KeyBuf,
-            found: smallvec::SmallVec<(usize, std::ops::Range<usize>, bool), 8>,
-        }
-        impl EachColumn for Parts<'_> {
-            fn column<'a>(&mut self, at: usize, column: &Member, from: &mut impl Decoder<'a>) -> CodecResult {
-                if !self.table.indexes.iter().any(|index| index.columns.contains(&column.name)) {
-                    return transcode(&column.shape, from, &mut crate::codec::Discard);
-                }
-                let start = self.bytes.len();
-                let mut to = KeyEncoder::new(&mut self.bytes, false);
-                transcode(&column.shape, from, &mut to)?;
-                let is_none = to.wrote_none();
-                self.found.push((at, start..self.bytes.len(), is_none));
-                Ok(())
-            }
-        }
-        let mut parts = Parts { table: self, bytes: KeyBuf::new(), found: smallvec::SmallVec::new() };
-        self.walk(key, Some(value), &mut parts)?;
-        let join = |index: &TableIndex| {
-            let mut value = IndexValue { bytes: KeyBuf::new(), exclusive: index.unique };
-            for name in &index.columns {
-                for (_, range, is_none) in
-                    parts.found.iter().filter(|part| self.columns[part.0].name == *name)
-                {
-                    value.bytes.extend_from_slice_copy(&parts.bytes[range.clone()]);
-                    value.exclusive &= !is_none;
-                }
-            }
-            value
-        };
-        Ok(self.indexes.iter().map(join).collect())
-    }
-
     /// Encodes a row from cells found by column name. A column with no cell takes its default.
     pub fn encode_cells<'c>(&self, cell: impl Fn(&Member) -> Option<CellRef<'c>>) -> CodecResult<EncodedRow> {
         fn write<'c>(
@@ -166,7 +120,7 @@ impl Table {
         Ok(row)
     }
 
-    fn walk(&self, key: &[u8], value: Option<&[u8]>, each: &mut impl EachColumn) -> CodecResult {
+    pub(super) fn walk(&self, key: &[u8], value: Option<&[u8]>, each: &mut impl EachColumn) -> CodecResult {
         fn all<'a>(
             columns: &[Member],
             first: usize,

@@ -9,7 +9,7 @@ use crate::model::{Index, Table};
 pub(super) fn descriptor(table: &Table<'_>, index: &Index) -> TokenStream {
     let Index { name, unique, members, .. } = index;
     let columns = members.iter().map(|at| &table.members[*at].name);
-    quote!(__core::IndexDescriptor { name: #name, unique: #unique, columns: &[#(#columns),*] })
+    quote!(__core::IndexDescriptor { name: #name, unique: #unique, columns: &[#(#columns),*], computed: __p::None })
 }
 
 pub(super) fn handles(table: &Table<'_>) -> Option<TokenStream> {
