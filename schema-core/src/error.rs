@@ -31,6 +31,16 @@ pub enum Error {
     #[error("unique index `{index}` already has the value {value}")]
     UniqueViolation { index: String, value: String },
 
+    /// The closure of `update` or `update_or` changed the row's key. Nothing was written.
+    #[error(
+        "an update changed the key of row {key} in table `{table}`; delete the row and put a new one instead"
+    )]
+    KeyChanged { table: String, key: String },
+
+    /// A watch lost its position in the change log. It goes on from the newest change.
+    #[error("the watch of table `{table}` missed changes; read the rows again")]
+    Lagged { table: String },
+
     /// The struct differs from the stored table, and its version does not say so.
     #[error(
         "table `{table}` changed, but is still version {version}:\n  {}\nraise `version`, or undo the change",

@@ -47,6 +47,7 @@ mod shape;
 mod span;
 mod store;
 mod table;
+mod temporary;
 mod trace;
 mod visit;
 

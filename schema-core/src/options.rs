@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::Schema;
 use crate::retention::Retention;
+use crate::temporary::TemporaryFolder;
 
 /// When a write reaches the disk.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Options<T> {
     pub tuning: T,
     #[doc(hidden)]
     pub retention: Retention,
+    #[doc(hidden)]
+    pub temporary: Option<TemporaryFolder>,
     pub(crate) refuse_rewrites: bool,
     pub(crate) adopt: Vec<&'static str>,
     pub(crate) retired: Vec<String>,

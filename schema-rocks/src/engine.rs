@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, WriteBatch, properties};
-use schema_core::backend::{Engine, Op, Placement, Source, Visit, Writes};
+use schema_core::backend::{EncodedRow, Engine, Op, Placement, Source, Visit, Writes, counter_key};
 use schema_core::codec::KeyBuf;
-use schema_core::{Descriptor, Error, Plan, Result, TableStats};
+use schema_core::{Descriptor, Error, Plan, Result, Table, TableStats};
 
 use crate::changes::RocksLog;
 use crate::families::{Access, Families};
@@ -246,6 +246,7 @@ impl Engine for Rocks {
             return Ok(false);
         };
         families.remove_record(&mut batch, &table.placement.key())?;
+        families.remove_record(&mut batch, &counter_key(name))?;
         for name in table.placement.names() {
             let family = families.find(name)?;
             primary.recent.will_write(&guard, family, None);
@@ -259,6 +260,14 @@ impl Engine for Rocks {
 
 impl Source for Rocks {
     type Rows<'a> = RocksRows<'a>;
+
+    fn table(&self, table: usize) -> &Table {
+        self.tables[table].table()
+    }
+
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>> {
+        self.snapshot()?.encoded_row(table, key)
+    }
 
     #[inline]
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {

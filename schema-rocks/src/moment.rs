@@ -4,9 +4,9 @@ mod indexed;
 
 use maybe_owned::MaybeOwned;
 use rocksdb::{ReadOptions, SnapshotWithThreadMode};
-use schema_core::Result;
-use schema_core::backend::{Query, Rows, Source, Visit};
+use schema_core::backend::{EncodedRow, Position, Query, Rows, Source, Visit};
 use schema_core::codec::KeyBuf;
+use schema_core::{Result, Table};
 
 use crate::engine_error;
 use crate::families::{Db, Families, Family};
@@ -158,6 +158,18 @@ impl Source for Moment<'_> {
     where
         Self: 'r;
 
+    fn table(&self, table: usize) -> &Table {
+        self.tables[table].table()
+    }
+
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>> {
+        let table = &self.tables[table];
+        self.with_value(table.rows, key, |value| {
+            let value = table.current(key, value).map_err(|error| table.corrupt(key, error))?;
+            Ok(EncodedRow { key: key.into(), value: value.into_owned() })
+        })
+    }
+
     #[inline]
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         let table = &self.tables[table];
@@ -240,5 +252,13 @@ impl Rows for RocksRows<'_> {
             None => Ok(None),
             Some((key, value)) => table.visit(key, value, visit).map(Some),
         }
+    }
+
+    fn next_position(&mut self) -> Result<Option<Position>> {
+        let Some((entries, _, indexed)) = &mut self.reading else { return Ok(None) };
+        Ok(entries.next()?.map(|(entry, value)| {
+            let key = if indexed.is_some() { value } else { entry };
+            Position { entry: entry.into(), key: key.into() }
+        }))
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use rocksdb::{FlushOptions, ReadOptions, WriteBatch, WriteOptions};
-use schema_core::backend::{GroupSync, Placement, Retention, Writer, WriterGuard};
+use schema_core::backend::{GroupSync, Placement, Retention, TemporaryFolder, Writer, WriterGuard};
 use schema_core::changes::Bookmark;
 use schema_core::{Durability, Error, Result};
 
@@ -36,6 +36,7 @@ pub(crate) struct Primary {
     // The crate would otherwise build these anew for every call.
     pub read_options: ReadOptions,
     write_options: WriteOptions,
+    _temporary: Option<TemporaryFolder>,
 }
 
 impl Primary {
@@ -60,6 +61,7 @@ impl Primary {
             durability: options.durability,
             read_options: ReadOptions::default(),
             write_options: WriteOptions::default(),
+            _temporary: options.temporary.clone(),
         })
     }
 

@@ -12,6 +12,25 @@ pub(crate) struct Staged {
     families: BTreeMap<Family, Changes>,
     /// Encoded log records, which get their positions at commit.
     pub log: Vec<Vec<u8>>,
+    savepoints: Vec<Savepoint>,
+    /// What was overwritten since the first open savepoint, oldest first.
+    undo: Vec<(Family, Undo)>,
+    /// The families whose cleared ranges `undo` has had since a savepoint last began or ended.
+    saved_ranges: Vec<Family>,
+}
+
+/// A state that the staged writes can go back to.
+#[derive(Clone, Copy)]
+struct Savepoint {
+    undo_len: usize,
+    log_len: usize,
+}
+
+/// Takes back one change to [`Changes`].
+enum Undo {
+    RemoveKey(Vec<u8>),
+    RestoreKey(Vec<u8>, Option<Vec<u8>>),
+    RestoreCleared(BTreeMap<Vec<u8>, Vec<u8>>),
 }
 
 /// What has been done to one family. The ranges were cleared before the keys were set.
@@ -51,7 +70,44 @@ impl Staged {
 
     /// Sets a key, or with `None` deletes it.
     pub(crate) fn set(&mut self, family: Family, key: impl Into<Vec<u8>>, value: Option<&[u8]>) {
-        self.families.entry(family).or_default().keys.insert(key.into(), value.map(<[u8]>::to_vec));
+        let key = key.into();
+        let undone_key = (!self.savepoints.is_empty()).then(|| key.clone());
+        let old = self.families.entry(family).or_default().keys.insert(key, value.map(<[u8]>::to_vec));
+        match (undone_key, old) {
+            (Some(key), Some(old)) => self.undo.push((family, Undo::RestoreKey(key, old))),
+            (Some(key), None) => self.undo.push((family, Undo::RemoveKey(key))),
+            (None, _) => {}
+        }
+    }
+
+    /// Starts to remember what is overwritten, until [`Staged::release`].
+    pub(crate) fn savepoint(&mut self) {
+        self.savepoints.push(Savepoint { undo_len: self.undo.len(), log_len: self.log.len() });
+        self.saved_ranges.clear();
+    }
+
+    /// Goes back to the newest savepoint.
+    pub(crate) fn roll_back(&mut self) {
+        let savepoint = *self.savepoints.last().expect("a savepoint is open");
+        self.saved_ranges.clear();
+        self.log.truncate(savepoint.log_len);
+        for (family, undo) in self.undo.drain(savepoint.undo_len..).rev() {
+            let changes = self.families.entry(family).or_default();
+            match undo {
+                Undo::RemoveKey(key) => drop(changes.keys.remove(&key)),
+                Undo::RestoreKey(key, value) => drop(changes.keys.insert(key, value)),
+                Undo::RestoreCleared(cleared) => changes.cleared = cleared,
+            }
+        }
+    }
+
+    /// Ends the newest savepoint.
+    pub(crate) fn release(&mut self) {
+        self.savepoints.pop();
+        self.saved_ranges.clear();
+        if self.savepoints.is_empty() {
+            self.undo.clear();
+        }
     }
 
     /// Deletes from `start` up to `end`. `stored_end` is above every stored key in that range, if there are any.
@@ -66,9 +122,18 @@ impl Staged {
         let doomed: Vec<_> =
             changes.keys.range::<[u8], _>(bounds(&start, end)).map(|(key, _)| key.clone()).collect();
         for key in doomed {
-            changes.keys.remove(&key);
+            if let Some(old) = changes.keys.remove(&key)
+                && !self.savepoints.is_empty()
+            {
+                self.undo.push((family, Undo::RestoreKey(key, old)));
+            }
         }
         if let Some(end) = stored_end.filter(|end| start < *end) {
+            // One copy serves all the ranges that follow it in the same savepoint.
+            if !self.savepoints.is_empty() && !self.saved_ranges.contains(&family) {
+                self.saved_ranges.push(family);
+                self.undo.push((family, Undo::RestoreCleared(changes.cleared.clone())));
+            }
             changes.add_cleared(start, end);
         }
     }

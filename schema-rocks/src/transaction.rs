@@ -1,9 +1,12 @@
 //! Writes that keep rows, indexes and the log in step.
 
-use schema_core::Result;
-use schema_core::backend::{Op, Source, Span, Visit, WriterGuard, Writes};
+use schema_core::backend::{
+    EncodedRow, Op, Source, Span, Visit, WriterGuard, Writes, counter_key, from_json, to_json,
+};
 use schema_core::codec::KeyBuf;
+use schema_core::{Result, Table};
 
+use crate::META_FAMILY;
 use crate::families::Family;
 use crate::log::Record;
 use crate::moment::{Moment, RocksRows};
@@ -25,6 +28,34 @@ impl Writes for RocksTransaction<'_> {
             Op::Delete { table, key } => self.moment.delete(&tables[table], key),
             Op::DeleteRange { table, span } => self.moment.delete_range(&tables[table], span),
         }
+    }
+
+    fn savepoint(&mut self) -> Result<()> {
+        self.moment.staged.savepoint();
+        Ok(())
+    }
+
+    fn roll_back(&mut self) -> Result<()> {
+        self.moment.staged.roll_back();
+        Ok(())
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.moment.staged.release();
+        Ok(())
+    }
+
+    fn counter(&self, table: usize) -> Result<u64> {
+        let key = counter_key(&self.table(table).name);
+        let family = self.moment.families.find(META_FAMILY)?;
+        Ok(self.moment.with_value(family, key.as_bytes(), |text| from_json(&key, text))?.unwrap_or(0))
+    }
+
+    fn set_counter(&mut self, table: usize, last: u64) -> Result<()> {
+        let key = counter_key(&self.table(table).name);
+        let family = self.moment.families.find(META_FAMILY)?;
+        self.moment.staged.set(family, key, Some(to_json(&last).as_bytes()));
+        Ok(())
     }
 
     fn commit(self) -> Result<()> {
@@ -151,6 +182,14 @@ impl Source for RocksTransaction<'_> {
         = RocksRows<'r>
     where
         Self: 'r;
+
+    fn table(&self, table: usize) -> &Table {
+        self.moment.table(table)
+    }
+
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>> {
+        self.moment.encoded_row(table, key)
+    }
 
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {
         self.moment.visit_row(table, key, visit)

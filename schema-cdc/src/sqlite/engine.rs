@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::Connection;
-use schema_core::backend::{Engine, Idle, Op, Source, Visit, Writes};
+use schema_core::backend::{EncodedRow, Engine, Idle, InMemory, Op, Source, Visit, Writes};
 use schema_core::codec::KeyBuf;
-use schema_core::{Descriptor, Error, Plan, Result, TableStats};
+use schema_core::{Descriptor, Error, Plan, Result, Table, TableStats};
 
 use super::file::{Sqlite, Writing};
 use super::link::{Fixed, Link};
@@ -45,6 +45,7 @@ impl Engine for Sqlite {
     type Snapshot<'a> = Session<'a>;
     type Transaction<'a> = Session<'a>;
     type Log = Capture;
+    const MEMORY_PATH: Option<&str> = Some(":memory:");
 
     fn open(path: &Path, tables: &[&'static Descriptor], options: &Options) -> Result<Self> {
         let mode = if options.read_only { Mode::Read } else { Mode::Create };
@@ -75,6 +76,7 @@ impl Engine for Sqlite {
             tuning: options.tuning.clone(),
             readers: Idle::default(),
             writing: None,
+            _temporary: options.temporary.clone(),
         };
         if !options.read_only {
             let has_log = engine.tables.iter().any(|table| table.table().cdc);
@@ -157,8 +159,18 @@ impl Engine for Sqlite {
     }
 }
 
+impl InMemory for Sqlite {}
+
 impl Source for Sqlite {
     type Rows<'a> = SqliteRows<'a>;
+
+    fn table(&self, table: usize) -> &Table {
+        self.tables[table].table()
+    }
+
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>> {
+        self.snapshot()?.encoded_row(table, key)
+    }
 
     #[inline]
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use schema_core::backend::{GroupSync, Idle, Writer, WriterGuard};
+use schema_core::backend::{GroupSync, Idle, TemporaryFolder, Writer, WriterGuard};
 use schema_core::{Durability, Error, Result};
 
 use super::link::{Link, Wanted};
@@ -25,6 +25,7 @@ pub struct Sqlite {
     // Closed before the writer, which as the last connection folds the write-ahead log into the file.
     pub(super) readers: Idle<Link>,
     pub(super) writing: Option<Writing>,
+    pub(super) _temporary: Option<TemporaryFolder>,
 }
 
 /// SQLite would sync each commit before it releases the lock. So it commits with `synchronous = NORMAL`, which

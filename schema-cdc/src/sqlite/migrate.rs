@@ -210,6 +210,7 @@ pub(super) fn drop_retired(connection: &Connection, name: &str) -> Result<bool> 
     connection.script("PRAGMA foreign_keys = OFF")?;
     let dropped = install::change_schema(connection, &[], || {
         connection.script(&format!("DROP TABLE IF EXISTS {}", quote(&stored.rows)))?;
+        ddl::remove_record(connection, &schema_core::backend::counter_key(name))?;
         ddl::remove_record(connection, &stored.key())
     });
     connection.script("PRAGMA foreign_keys = ON").and(dropped).map(|()| true)

@@ -1,9 +1,9 @@
 //! Reading through a session.
 
 use rusqlite::Statement;
-use schema_core::Result;
-use schema_core::backend::{Source, Visit};
+use schema_core::backend::{EncodedRow, Source, Visit};
 use schema_core::codec::KeyBuf;
+use schema_core::{Result, Table};
 
 use super::file::Sqlite;
 use super::rows::SqliteRows;
@@ -54,6 +54,19 @@ impl Source for Session<'_> {
         = SqliteRows<'r>
     where
         Self: 'r;
+
+    fn table(&self, table: usize) -> &Table {
+        self.engine.table(table)
+    }
+
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>> {
+        let get = self.engine.statement(table, Purpose::Get { keys_only: false });
+        let table = &self.engine.tables[table];
+        self.connection().with(get, |statement| {
+            table.bind_key(statement, key)?;
+            statement.raw_query().next().or_fail()?.map(|row| table.encode(row)).transpose()
+        })
+    }
 
     #[inline]
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>> {

@@ -1,13 +1,14 @@
 //! A scan: a session, and the queries that are running on it.
 
 use maybe_owned::MaybeOwned;
+use rusqlite::Row;
 use schema_core::Result;
-use schema_core::backend::{Query, Rows, Visit};
+use schema_core::backend::{Position, Query, Rows, Visit};
 
 use super::link::{Fixed, Running, Wanted};
 use super::segments::{self, Segments};
 use super::session::Session;
-use super::statements::Purpose;
+use super::statements::{Purpose, Statements};
 use crate::sql;
 
 /// A scan in progress.
@@ -36,6 +37,26 @@ impl<'a> SqliteRows<'a> {
             link.step(pin, |row| engine.guard.check_after(row.as_ref(), link, &engine.tables))?;
         }
         Ok(rows)
+    }
+
+    /// What `read` makes of the next row.
+    #[inline]
+    fn step<R>(
+        &mut self,
+        keys_only: bool,
+        mut read: impl FnMut(&Statements, &Row<'_>) -> Result<R>,
+    ) -> Result<Option<R>> {
+        loop {
+            if let Some(running) = &self.segment {
+                let table = &self.session.engine.tables[self.table];
+                if let Some(found) = self.session.connection().step(running, |row| read(table, row))? {
+                    return Ok(Some(found));
+                }
+            }
+            if !self.advance(keys_only)? {
+                return Ok(None);
+            }
+        }
     }
 
     /// Moves on to the next segment, if there is one.
@@ -84,16 +105,11 @@ impl Rows for SqliteRows<'_> {
 
     #[inline]
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>> {
-        loop {
-            if let Some(running) = &self.segment {
-                let table = &self.session.engine.tables[self.table];
-                if let Some(found) = self.session.connection().step(running, |row| table.visit(row, visit))? {
-                    return Ok(Some(found));
-                }
-            }
-            if !self.advance(V::KEYS_ONLY)? {
-                return Ok(None);
-            }
-        }
+        self.step(V::KEYS_ONLY, |table, row| table.visit(row, visit))
+    }
+
+    fn next_position(&mut self) -> Result<Option<Position>> {
+        let index = self.index;
+        self.step(index.is_none(), |table, row| table.position(row, index))
     }
 }

@@ -1,7 +1,7 @@
 //! The SQL of one table, and its rows as parameters and results.
 
 use rusqlite::{Connection, ErrorCode, Row, Statement};
-use schema_core::backend::{Placement, Visit, visit_cells};
+use schema_core::backend::{EncodedRow, Placement, Position, Visit, visit_cells};
 use schema_core::codec::CodecResult;
 use schema_core::{Cell, CellRef, Error, Member, Result, Table};
 
@@ -111,6 +111,26 @@ impl Statements {
     pub(super) fn visit<V: Visit>(&self, row: &Row<'_>, visit: &mut V) -> Result<V::Output> {
         visit_cells(self.table(), |at| sql::cell(row, at), visit)
             .map_err(|error| self.table().corrupt(self.show_key(row), error))
+    }
+
+    /// Encodes a row of all columns.
+    pub(super) fn encode(&self, row: &Row<'_>) -> Result<EncodedRow> {
+        let table = self.table();
+        let encoded = table.encode_cells(|column| Some(sql::cell(row, table.position(&column.name)?)));
+        encoded.map_err(|error| table.corrupt(self.show_key(row), error))
+    }
+
+    /// Where a row stands in a scan. In a scan of an index it has all columns.
+    pub(super) fn position(&self, row: &Row<'_>, index: Option<usize>) -> Result<Position> {
+        let table = self.table();
+        let cell = |column: &Member| Some(sql::cell(row, table.position(&column.name)?));
+        let encode = |index| {
+            table.encode_ordered(index, cell).map_err(|error| table.corrupt(self.show_key(row), error))
+        };
+        let key = encode(None)?;
+        let mut entry = index.map(|index| encode(Some(index))).transpose()?.unwrap_or_default();
+        entry.extend_from_slice_copy(&key);
+        Ok(Position { entry, key })
     }
 
     pub(super) fn show_key(&self, row: &Row<'_>) -> String {

@@ -1,8 +1,9 @@
 //! Writing through a session.
 
-use schema_core::backend::{Op, Writes};
+use schema_core::backend::{Op, Source, Writes, counter_key, from_json};
 use schema_core::{Error, Result};
 
+use super::ddl;
 use super::link::Fixed;
 use super::segments::{self, Segment};
 use super::session::Session;
@@ -13,6 +14,15 @@ use crate::sql::{self, OrFail, Queries};
 const KEPT_BYTES: usize = 128 << 10;
 
 impl Session<'_> {
+    /// SQLite rolls back by itself on some errors, a full disk among them. The next write would then commit alone.
+    #[inline]
+    fn check_open(&self) -> Result<()> {
+        if self.connection().is_autocommit() {
+            return Err(Error::Engine("an earlier error rolled the transaction back".into()));
+        }
+        Ok(())
+    }
+
     /// After an error, some rows of a range may be gone.
     #[inline]
     pub(super) fn apply_one(&self, op: Op<'_>) -> Result<()> {
@@ -64,19 +74,37 @@ impl Session<'_> {
 
 impl Writes for Session<'_> {
     fn apply(&mut self, op: Op<'_>) -> Result<()> {
-        // SQLite rolls back by itself on some errors, a full disk among them. This write would then commit alone.
-        if self.connection().is_autocommit() {
-            return Err(Error::Engine("an earlier error rolled the transaction back".into()));
+        if matches!(op, Op::DeleteRange { .. }) {
+            // The caller may go on after an error, so the rows must fail as one. That costs a copy of each page.
+            return self.attempt(|session| session.apply_one(op));
         }
-        if !matches!(op, Op::DeleteRange { .. }) {
-            return self.apply_one(op);
-        }
-        // The caller may go on after an error, so the rows must fail as one. That costs a copy of each page.
-        let connection = self.connection();
-        connection.run("SAVEPOINT range", [])?;
-        let deleted = self.apply_one(op);
-        let undone = if deleted.is_err() { connection.run("ROLLBACK TO range", []) } else { Ok(0) };
-        deleted.and(undone).and_then(|_| connection.run("RELEASE range", [])).map(drop)
+        self.check_open()?;
+        self.apply_one(op)
+    }
+
+    fn savepoint(&mut self) -> Result<()> {
+        self.check_open()?;
+        self.connection().run("SAVEPOINT attempt", []).map(drop)
+    }
+
+    fn roll_back(&mut self) -> Result<()> {
+        self.connection().run("ROLLBACK TO attempt", []).map(drop)
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.connection().run("RELEASE attempt", []).map(drop)
+    }
+
+    fn counter(&self, table: usize) -> Result<u64> {
+        let key = counter_key(&self.table(table).name);
+        let record =
+            self.connection().first::<String>("SELECT `record` FROM _schema WHERE `key` = ?", [&key])?;
+        record.map_or(Ok(0), |text| from_json(&key, text))
+    }
+
+    fn set_counter(&mut self, table: usize, last: u64) -> Result<()> {
+        self.check_open()?;
+        ddl::set_record(self.connection(), &counter_key(&self.table(table).name), &last)
     }
 
     fn commit(self) -> Result<()> {

@@ -22,11 +22,12 @@ pub use crate::retention::Retention;
 pub use crate::row::{visit_bytes, visit_cells};
 pub use crate::span::{Edge, EdgeBytes, Span};
 pub use crate::table::IndexValue;
+pub use crate::temporary::TemporaryFolder;
 pub use crate::visit::Visit;
 
 use crate::changes::Log;
 use crate::codec::KeyBuf;
-use crate::{Descriptor, Options, Plan, Result, TableStats};
+use crate::{Descriptor, Options, Plan, Result, Table, TableStats};
 
 /// The rows after which a migration saves its place.
 pub const BATCH_ROWS: usize = 4096;
@@ -34,6 +35,11 @@ pub const BATCH_ROWS: usize = 4096;
 pub const BATCH_BYTES: usize = 4 << 20;
 /// The start of an unfinished migration's bookkeeping key, which the table's name ends.
 pub const PENDING: &str = "pending/";
+
+/// The bookkeeping key of the last key that `create` handed out for a table.
+pub fn counter_key(table: &str) -> String {
+    format!("counter/{table}")
+}
 
 /// One write.
 #[derive(Debug, Clone, Copy)]
@@ -60,6 +66,16 @@ pub struct Query {
     pub reverse: bool,
 }
 
+/// Where a row stands in a scan.
+#[derive(Debug, Clone)]
+pub struct Position {
+    /// The bytes that the scan is sorted by. In a table, the key. In an index, the value and then the key, which may
+    /// be left out if the value is exclusive.
+    pub entry: KeyBuf,
+    /// The row's key.
+    pub key: KeyBuf,
+}
+
 /// Something that rows are read from: an engine, a snapshot or a transaction.
 ///
 /// Its methods are not named as those of `Reader`, or rustc would suggest them to whoever passes a wrong key.
@@ -68,6 +84,12 @@ pub trait Source {
     type Rows<'a>: Rows
     where
         Self: 'a;
+
+    /// The descriptor of a table.
+    fn table(&self, table: usize) -> &Table;
+
+    /// The row with this key, as the table's current version encodes it.
+    fn encoded_row(&self, table: usize, key: &[u8]) -> Result<Option<EncodedRow>>;
 
     /// Visits the row with this key.
     fn visit_row<V: Visit>(&self, table: usize, key: &[u8], visit: &mut V) -> Result<Option<V::Output>>;
@@ -101,12 +123,40 @@ pub trait Rows {
     /// Visits the next row, with the same kind of visitor since the start.
     /// After [`Error::Corrupt`](crate::Error::Corrupt), the scan can go on.
     fn next<V: Visit>(&mut self, visit: &mut V) -> Result<Option<V::Output>>;
+
+    /// Steps over one row, and decodes nothing outside its key and the index. Not to be mixed with [`Rows::next`]
+    /// since the start.
+    fn next_position(&mut self) -> Result<Option<Position>>;
 }
 
 /// Writes that are not yet committed. Dropping them rolls back.
 pub trait Writes: Source {
     /// Applies one write, or on an error nothing.
     fn apply(&mut self, op: Op<'_>) -> Result<()>;
+
+    /// Opens a savepoint, inside any that are open.
+    fn savepoint(&mut self) -> Result<()>;
+
+    /// Undoes the writes since the newest savepoint, which stays open.
+    fn roll_back(&mut self) -> Result<()>;
+
+    /// Closes the newest savepoint.
+    fn release(&mut self) -> Result<()>;
+
+    /// Runs `work`, and undoes its writes if it fails.
+    fn attempt<R>(&mut self, work: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        self.savepoint()?;
+        let output = work(self);
+        let undone = if output.is_err() { self.roll_back() } else { Ok(()) };
+        let released = undone.and_then(|()| self.release());
+        output.and_then(|output| released.map(|()| output))
+    }
+
+    /// The number last given to [`Writes::set_counter`] for this table, or 0.
+    fn counter(&self, table: usize) -> Result<u64>;
+
+    /// Saves the last key that was handed out, under [`counter_key`].
+    fn set_counter(&mut self, table: usize, last: u64) -> Result<()>;
 
     /// Makes the writes visible, and as durable as the store promises.
     fn commit(self) -> Result<()>;
@@ -116,10 +166,12 @@ pub trait Writes: Source {
 #[allow(missing_docs, reason = "the methods are those of `Store`")]
 pub trait Engine: Source + Sized + Send + Sync + 'static {
     /// The engine's own options.
-    type Tuning: Default;
+    type Tuning: Default + Clone;
     type Snapshot<'a>: Source;
     type Transaction<'a>: Writes;
     type Log: Log + 'static;
+    /// The path that stands for a store in memory.
+    const MEMORY_PATH: Option<&str> = None;
 
     fn open(path: &Path, tables: &[&'static Descriptor], options: &Options<Self::Tuning>) -> Result<Self>;
     fn plan(path: &Path, tables: &[&'static Descriptor], options: &Options<Self::Tuning>) -> Result<Plan>;
@@ -137,3 +189,7 @@ pub trait Engine: Source + Sized + Send + Sync + 'static {
     /// `name` is not in the catalog. Returns whether it was stored.
     fn drop_retired(&self, name: &str) -> Result<bool>;
 }
+
+/// An engine that is small enough to keep its files in memory.
+#[diagnostic::on_unimplemented(message = "this backend has no store in memory", note = "use `temporary()`")]
+pub trait InMemory: Engine {}

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Reader, Store};
-use crate::backend::Engine;
+use crate::backend::{Engine, InMemory, TemporaryFolder};
 use crate::observe::observe;
-use crate::{Catalog, Error, Options, Plan, Result};
+use crate::{Catalog, Durability, Error, Options, Plan, Result};
 
 /// The catalog `C` stored in the engine `E`. Its calls are those of [`Store`] and [`Reader`].
 pub struct Database<E, C> {
@@ -24,6 +24,9 @@ impl<E: Engine, C: Catalog> Database<E, C> {
 
     /// [`Database::open`] with options.
     pub fn open_with(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Self> {
+        if Self::means_memory(path.as_ref()) {
+            return Self::open_in(TemporaryFolder::in_memory()?, options);
+        }
         observe!("open");
         Ok(Self {
             engine: Arc::new(E::open(named(path.as_ref())?, C::TABLES, options)?),
@@ -33,7 +36,69 @@ impl<E: Engine, C: Catalog> Database<E, C> {
 
     /// What [`Database::open_with`] would do, or why it would refuse. Nothing is changed.
     pub fn plan(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Plan> {
+        if Self::means_memory(path.as_ref()) {
+            return E::plan(&TemporaryFolder::in_memory()?.database(), C::TABLES, options);
+        }
         E::plan(named(path.as_ref())?, C::TABLES, options)
+    }
+
+    /// An empty store for a test, in a private temporary folder that is removed when the store, its clones and its
+    /// cursors are dropped. Its writes are [`Durability::Buffered`].
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] struct Note { #[schema(key)] id: u64 }
+    /// # catalog!(App { Note });
+    /// let db = schema_cdc::SqliteStore::<App>::temporary()?;
+    /// assert!(!db.contains::<Note>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    pub fn temporary() -> Result<Self> {
+        Self::temporary_with(&Options::default().durability(Durability::Buffered))
+    }
+
+    /// [`Database::temporary`] with exactly these options.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] #[schema(cdc)] struct Note { #[schema(key)] id: u64 }
+    /// # catalog!(App { Note });
+    /// let options = schema_cdc::Options::default().keep_changes(10);
+    /// let db = schema_cdc::SqliteStore::<App>::temporary_with(&options)?;
+    /// db.put(&Note { id: 1 })?;
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    pub fn temporary_with(options: &Options<E::Tuning>) -> Result<Self> {
+        Self::open_in(TemporaryFolder::new()?, options)
+    }
+
+    fn open_in(folder: TemporaryFolder, options: &Options<E::Tuning>) -> Result<Self> {
+        let path = folder.database();
+        let mut options = options.clone();
+        options.temporary = Some(folder);
+        Self::open_with(path, &options)
+    }
+
+    fn means_memory(path: &Path) -> bool {
+        E::MEMORY_PATH.is_some_and(|memory| path.as_os_str() == memory)
+    }
+}
+
+impl<E: InMemory, C: Catalog> Database<E, C> {
+    /// As [`Database::temporary`], but the private folder is on a file system in memory where the system has one
+    /// (`/dev/shm` on Linux), and otherwise among the temporary files. `open(":memory:")` gives such a store too.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] struct Note { #[schema(key)] id: u64 }
+    /// # catalog!(App { Note });
+    /// let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// db.put(&Note { id: 1 })?;
+    /// assert!(db.contains::<Note>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    pub fn in_memory() -> Result<Self> {
+        Self::open_in(TemporaryFolder::in_memory()?, &Options::default().durability(Durability::Buffered))
     }
 }
 

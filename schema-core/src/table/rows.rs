@@ -120,6 +120,21 @@ impl Table {
         Ok(row)
     }
 
+    /// Encodes a key, or an index's value, from cells found by column name.
+    pub fn encode_ordered<'c>(
+        &self,
+        index: Option<usize>,
+        cell: impl Fn(&Member) -> Option<CellRef<'c>>,
+    ) -> CodecResult<KeyBuf> {
+        let mut bytes = KeyBuf::new();
+        let mut to = KeyEncoder::new(&mut bytes, self.raw && index.is_none());
+        for column in self.ordered(index) {
+            from_cell(&column.shape, cell(column).unwrap_or(CellRef::Null), &mut to)
+                .map_err(|error| error.in_field(&column.name))?;
+        }
+        Ok(bytes)
+    }
+
     pub(super) fn walk(&self, key: &[u8], value: Option<&[u8]>, each: &mut impl EachColumn) -> CodecResult {
         fn all<'a>(
             columns: &[Member],
