@@ -169,7 +169,7 @@ impl Engine for Rocks {
         let primary = self.primary()?;
         Ok(RocksTransaction {
             guard: primary.lock()?,
-            moment: Moment::new(&primary.families, &self.tables, Hold::Writer),
+            moment: Moment::new(&primary.families, &self.tables, Hold::Writer).with_gaps(primary.gaps.now()),
             primary,
         })
     }

@@ -24,6 +24,7 @@ mod changes;
 mod engine;
 mod families;
 mod filters;
+mod gaps;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod inspect;

@@ -8,6 +8,7 @@ use schema_core::Result;
 
 use crate::engine_error;
 use crate::families::{Db, Family};
+use crate::gaps::{End, GapsAsOf, Seek};
 use crate::secondary::Held;
 use crate::staged::{Changes, bounds};
 
@@ -26,6 +27,25 @@ self_cell::self_cell!(
     }
 );
 
+#[derive(Clone, Copy)]
+pub(crate) enum Direction<'a> {
+    Forward(Option<GapsAsOf<'a>>),
+    Backward,
+}
+
+/// Goes to the first key from `start` on, past any gap that starts there. `bound` is the iterator's upper bound.
+fn seek_past_gap(entries: &mut Entries<'_>, start: Vec<u8>, bound: Option<Vec<u8>>, seek: Seek<'_>) {
+    match seek.known_end(&start) {
+        None => entries.seek(&start),
+        Some(End::Before(end)) => entries.seek(end),
+        // An iterator that has not moved has no entries.
+        Some(End::Never) => return,
+    }
+    if entries.status().is_ok() {
+        seek.finish(start, || entries.key().map(<[u8]>::to_vec).or(bound).map_or(End::Never, End::Before));
+    }
+}
+
 pub(crate) struct Merged<'a> {
     stored: StoredEntries<'a>,
     /// Whether `stored` stands on an entry that has been returned or passed over.
@@ -41,8 +61,13 @@ impl<'a> Merged<'a> {
         mut options: ReadOptions,
         changes: Option<&'a Changes>,
         (start, end): ByteRange,
-        reverse: bool,
+        direction: Direction<'_>,
     ) -> Self {
+        let (reverse, gaps) = match direction {
+            Direction::Forward(gaps) => (false, gaps.filter(|gaps| gaps.may_be_in(family))),
+            Direction::Backward => (true, None),
+        };
+        let bound = gaps.and_then(|_| end.clone());
         let staged =
             changes.map(|changes| (changes, changes.keys.range::<[u8], _>(bounds(&start, end.as_deref()))));
         // A prefix extractor set through `Tuning` must not cut scans short.
@@ -56,9 +81,10 @@ impl<'a> Merged<'a> {
         }
         let stored = StoredEntries::new(families, |families| {
             let mut stored = families.db().raw_iterator_cf_opt(families.handle(family), options);
-            match seek_to {
-                Some(start) => stored.seek(start),
-                None => stored.seek_to_last(),
+            match (seek_to, gaps) {
+                (Some(start), Some(gaps)) => seek_past_gap(&mut stored, start, bound, gaps.seek(family)),
+                (Some(start), None) => stored.seek(start),
+                (None, _) => stored.seek_to_last(),
             }
             stored
         });

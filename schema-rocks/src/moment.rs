@@ -10,7 +10,8 @@ use schema_core::{Result, Table};
 
 use crate::engine_error;
 use crate::families::{Db, Families, Family};
-use crate::merged::{ByteRange, Merged};
+use crate::gaps::GapsAsOf;
+use crate::merged::{ByteRange, Direction, Merged};
 use crate::recent::RecentAsOf;
 use crate::secondary::{Held, Lease};
 use crate::staged::Staged;
@@ -24,6 +25,7 @@ pub struct Moment<'a> {
     pub(crate) staged: Staged,
     options: ReadOptions,
     hold: Hold<'a>,
+    gaps: Option<GapsAsOf<'a>>,
 }
 
 /// What keeps the moment still.
@@ -53,7 +55,12 @@ impl<'a> Moment<'a> {
     }
 
     fn holding(families: Held<'a>, tables: &'a [Stored], hold: Hold<'a>) -> Self {
-        Self { families, tables, staged: Staged::default(), options: hold.options(), hold }
+        Self { families, tables, staged: Staged::default(), options: hold.options(), hold, gaps: None }
+    }
+
+    /// Lets scans seek past runs of deleted keys.
+    pub(crate) fn with_gaps(self, gaps: GapsAsOf<'a>) -> Self {
+        Self { gaps: Some(gaps), ..self }
     }
 
     /// What `read` makes of the value of a key.
@@ -75,14 +82,21 @@ impl<'a> Moment<'a> {
     }
 
     pub(crate) fn iterate(&self, family: Family, range: ByteRange) -> Merged<'_> {
-        Merged::new(self.families.clone(), family, self.hold.options(), self.staged.of(family), range, false)
+        Merged::new(
+            self.families.clone(),
+            family,
+            self.hold.options(),
+            self.staged.of(family),
+            range,
+            Direction::Forward(self.gaps),
+        )
     }
 
     /// [`Moment::iterate`] over stored rows only, for a pass that should not push hot blocks out of the cache.
     pub(crate) fn sweep(&self, family: Family, range: ByteRange) -> Merged<'a> {
         let mut options = self.hold.options();
         options.fill_cache(false);
-        Merged::new(self.families.clone(), family, options, None, range, false)
+        Merged::new(self.families.clone(), family, options, None, range, Direction::Forward(None))
     }
 
     /// [`Moment::with_value`] for a row or an index entry that `V` is to visit, which the row cache may have.
@@ -235,7 +249,7 @@ impl Rows for RocksRows<'_> {
                 moment.hold.options(),
                 changes,
                 range,
-                query.reverse,
+                if query.reverse { Direction::Backward } else { Direction::Forward(moment.gaps) },
             );
             (entries, table, query.index.map(|_| IndexedRows::default()))
         });

@@ -9,6 +9,7 @@ use schema_core::changes::Bookmark;
 use schema_core::{Durability, Error, Result};
 
 use crate::families::{Families, Set};
+use crate::gaps::Gaps;
 use crate::log::LogState;
 use crate::moment::{Hold, Moment};
 use crate::recent::Recent;
@@ -27,6 +28,7 @@ pub(crate) struct Primary {
     pub tables: Arc<[Stored]>,
     pub log: Option<LogState>,
     pub recent: Recent,
+    pub gaps: Gaps,
     writer: Writer<()>,
     sync: GroupSync,
     synced: SyncedFile,
@@ -53,6 +55,7 @@ impl Primary {
             first_log,
             retention: options.retention,
             recent: Recent::new(options.tuning.row_cache(), families.names().iter().map(is_untuned)),
+            gaps: Gaps::new(families.names().len()),
             log: LogState::load(&families)?,
             families,
             tables,
@@ -67,7 +70,9 @@ impl Primary {
 
     pub(crate) fn snapshot(&self) -> Moment<'_> {
         let recent = self.recent.now();
+        let gaps = self.gaps.now();
         Moment::new(&self.families, &self.tables, Hold::Snapshot(self.families.db().snapshot(), recent))
+            .with_gaps(gaps)
     }
 
     /// The tables that are stored now: a retired one may have been dropped since the store opened.
@@ -99,11 +104,12 @@ impl Primary {
         for &(family, key, _) in writes {
             self.recent.will_write(&guard, family, Some(key));
         }
+        self.gaps.will_write(&guard, writes.iter().map(|&(family, key, value)| (family, value.map(|_| key))));
         self.commit(guard, batch, &[])
     }
 
     /// Writes unsynced and lets the next writer in before waiting for the disk, so that they can share a sync.
-    /// [`Recent::will_write`] must have been told of each row and index entry in the batch.
+    /// [`Recent::will_write`] and [`Gaps::will_write`] must have been told of each row and index entry in the batch.
     pub(crate) fn commit(
         &self,
         guard: WriterGuard<'_, ()>,
@@ -122,6 +128,7 @@ impl Primary {
             _ => write(batch),
         };
         self.recent.has_written(&guard);
+        self.gaps.has_written(&guard);
         drop(guard);
         let ticket = ticket?;
         if self.durability == Durability::Synced { self.wait_for_disk(ticket) } else { Ok(()) }

@@ -146,6 +146,14 @@ impl Staged {
         })
     }
 
+    /// Each key that is set, and `None` for each key or range that is deleted.
+    pub(crate) fn puts_and_deletes(&self) -> impl Iterator<Item = (Family, Option<&[u8]>)> {
+        self.families.iter().flat_map(|(family, changes)| {
+            let keys = changes.keys.iter().map(|(key, value)| value.as_ref().map(|_| &key[..]));
+            keys.chain(changes.cleared.iter().map(|_| None)).map(|key| (*family, key))
+        })
+    }
+
     pub(crate) fn to_batch(&self, families: &Families) -> WriteBatch {
         let cleared = self.families.iter().flat_map(|(family, changes)| {
             changes.cleared.iter().map(|(start, end)| (*family, &start[..], &end[..]))

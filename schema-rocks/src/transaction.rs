@@ -61,6 +61,7 @@ impl Writes for RocksTransaction<'_> {
     fn commit(self) -> Result<()> {
         let staged = &self.moment.staged;
         staged.keys().for_each(|(family, key)| self.primary.recent.will_write(&self.guard, family, key));
+        self.primary.gaps.will_write(&self.guard, staged.puts_and_deletes());
         self.primary.commit(self.guard, staged.to_batch(&self.moment.families), &staged.log)
     }
 }

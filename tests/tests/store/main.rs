@@ -31,6 +31,7 @@ mod filters;
 #[cfg(feature = "observe")]
 mod observe;
 mod operations;
+mod queues;
 mod rereads;
 mod rocks;
 mod support;
