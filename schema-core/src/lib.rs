@@ -33,6 +33,7 @@ mod checks;
 mod clashes;
 #[doc(hidden)]
 pub mod codec;
+mod computed;
 mod error;
 mod evolve;
 mod field;
@@ -102,7 +103,9 @@ pub mod __private {
     pub use crate::checks::*;
     pub use crate::clashes::{Clash, Message, find_clashes, slot_count};
     pub use crate::codec::{CodecResult, Decoder, Encoder};
+    pub use crate::computed::encode_values;
     pub use crate::field::adapters::*;
     pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, member, variant};
-    pub use crate::row::check;
+    pub use crate::row::{check, decode_row};
+    pub use crate::schema::Computed;
 }

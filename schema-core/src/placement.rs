@@ -46,6 +46,19 @@ impl Placement {
         std::iter::once(&self.rows).chain(&self.indexes)
     }
 
+    /// Keeps only the indexes that `table` declares, in its order, since their handles are positions.
+    pub(crate) fn keep_indexes_of(&mut self, table: &Table) {
+        let home = |index| self.indexes.get(self.table.indexes.iter().position(|stored| stored == index)?);
+        (self.table.indexes, self.indexes) =
+            table.indexes.iter().filter_map(|index| Some((index.clone(), home(index)?.clone()))).unzip();
+    }
+
+    /// Whether the index at position `at` of `other` is here too, and in the same place.
+    pub fn has_index_of(&self, other: &Self, at: usize) -> bool {
+        let wanted = (&other.table.indexes[at], &other.indexes[at]);
+        self.table.indexes.iter().zip(&self.indexes).any(|index| index == wanted)
+    }
+
     /// Where `table` goes if its rows stay in `kept`, or else in `rows`. Indexes that `kept` has stay too;
     /// `place` names the home of each other.
     pub fn next(

@@ -9,7 +9,7 @@ use crate::visit::{Owned, Visit};
 use crate::{Field, Member, Row, Schema, Table};
 
 /// The most bytes that an encoded key may have.
-const MAX_KEY_BYTES: usize = 1 << 20;
+pub(crate) const MAX_KEY_BYTES: usize = 1 << 20;
 /// The most bytes that an encoded row may have, its key left out.
 const MAX_VALUE_BYTES: usize = 128 << 20;
 
@@ -50,8 +50,13 @@ pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult<EncodedRow> {
 }
 
 pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
-    let fields = if T::DESCRIPTOR.raw { &row.value } else { split_version(&row.value)?.1 };
-    visit_bytes(T::DESCRIPTOR.raw, &row.key, fields, &mut Owned::<T>::new())
+    decode_row(&row.key, &row.value)
+}
+
+/// Reads a row that has the fields of the current version.
+pub fn decode_row<T: Schema>(key: &[u8], value: &[u8]) -> CodecResult<T> {
+    let fields = if T::DESCRIPTOR.raw { value } else { split_version(value)?.1 };
+    visit_bytes(T::DESCRIPTOR.raw, key, fields, &mut Owned::<T>::new())
 }
 
 /// Visits a row given as its key bytes and the bytes of its other fields, at the current version.

@@ -134,6 +134,33 @@ pub struct Previous {
 }
 
 /// A handle to an index of table `T` over fields of the types `K`, such as `User::BY_EMAIL`.
+///
+/// An index with `of` and `with` lists a row under each value that a function gives for it:
+///
+/// ```
+/// use schema_core::prelude::*;
+///
+/// #[derive(Schema)]
+/// #[schema(index(name = "by_word", of = String, with = Self::words))]
+/// struct Note {
+///     #[schema(key)]
+///     id: u64,
+///     text: String,
+/// }
+///
+/// impl Note {
+///     fn words(&self) -> impl Iterator<Item = String> {
+///         self.text.split(' ').map(str::to_lowercase)
+///     }
+/// }
+///
+/// catalog!(App { Note });
+///
+/// let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+/// db.put(&NoteRef { id: 7, text: "Buy milk" })?;
+/// assert_eq!(db.index(Note::BY_WORD).equals("buy").keys().next().transpose()?, Some(7));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 pub struct Index<T, K, const UNIQUE: bool> {
     position: usize,
     types: PhantomData<fn() -> (T, K)>,

@@ -19,6 +19,7 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `from = OldType` | rewrite older rows with `TryFrom<OldType>` |
 /// | `index(name = "by_a_b", fields(a, b))` | an index over several fields, with the handle `BY_A_B` |
 /// | `unique(name = "by_a_b", fields(a, b))` | the same, where no two rows share a value |
+/// | `index(name = "by_tag", of = String, with = Self::tags)` | an index of whatever values a function gives for a row; `unique` too |
 /// | `raw` | store exactly the bytes of the codecs, to share a database with another library |
 /// | `crate = path` | where `schema-core` is, if it was renamed |
 ///

@@ -82,6 +82,13 @@ fn plan_as_reader(
     migrate::plan(Secondary::new(path, families, &options.tuning)?.lease()?.families(), tables, options)
 }
 
+/// The families of the stored indexes that `used` lacks.
+fn undeclared_indexes(families: &Families, used: &[Placement]) -> Result<Vec<String>> {
+    let stored =
+        families.records::<Placement>(Placement::KEY)?.into_iter().flat_map(|(_, stored)| stored.indexes);
+    Ok(stored.filter(|name| used.iter().all(|used| !used.indexes.contains(name))).collect())
+}
+
 /// RocksDB syncs what is in a new folder, but not the folder's own name.
 fn sync_parent(path: &Path) -> Result<()> {
     File::open(path.join("..")).and_then(|parent| parent.sync_all()).map_err(|error| Error::open(path, error))
@@ -105,13 +112,19 @@ impl Engine for Rocks {
         let options = &options.clone().tuning(tuning);
         if options.read_only {
             let names = names.ok_or_else(|| Error::open(path, "there is no database there to read"))?;
-            let secondary = Secondary::new(path, names, &options.tuning)?;
+            let mut secondary = Secondary::new(path, names.clone(), &options.tuning)?;
             let lease = secondary.lease()?;
             let plan = migrate::plan(lease.families(), tables, options)?;
-            let placements =
+            let placements: Vec<_> =
                 plan.steps.into_iter().filter_map(|step| step.stored).chain(plan.retired).collect();
-            let tables = resolve(placements, lease.families())?;
+            let unused = undeclared_indexes(lease.families(), &placements)?;
             drop(lease);
+            if !unused.is_empty() {
+                // The writer may drop them, and an instance that names a dropped family does not open.
+                let names = names.into_iter().filter(|name| !unused.contains(name)).collect();
+                secondary = Secondary::new(path, names, &options.tuning)?;
+            }
+            let tables = resolve(placements, secondary.lease()?.families())?;
             return Ok(Self { tables, instance: Instance::Secondary(Box::new(secondary)) });
         }
         filters::refuse(tables, &options.tuning)?;

@@ -144,7 +144,9 @@ fn prepare<'p>(families: &Families, plan: &'p Plan) -> Result<Vec<(&'p Step, Pen
     for step in plan.steps.iter().filter(|step| step.action != Action::Keep) {
         let table = step.table();
         if let Some(at) = saved.iter().position(|(name, _)| *name == table.name) {
-            work.push((step, saved.swap_remove(at).1));
+            let (_, mut pending) = saved.swap_remove(at);
+            pending.target.table.take_functions(table);
+            work.push((step, pending));
             continue;
         }
         let takes_own_name = step.stored.is_none() && !claimed.contains(&table.name);

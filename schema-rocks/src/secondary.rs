@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use schema_core::backend::{Idle, Placement};
-use schema_core::{Error, Result};
+use schema_core::{Error, Result, TableIndex};
 use serde::Deserialize;
 use tempfile::TempDir;
 
@@ -81,7 +81,11 @@ impl Secondary {
                     check_versions(Self::new(&self.path, records, &self.tuning)?.lease()?.families(), tables)
                 };
                 match &error {
-                    Error::Open { .. } if let Err(newer @ Error::NewerDatabase { .. }) = check() => newer,
+                    Error::Open { .. }
+                        if let Err(changed @ (Error::NewerDatabase { .. } | Error::Invalid(_))) = check() =>
+                    {
+                        changed
+                    }
                     _ => error,
                 }
             },
@@ -105,21 +109,31 @@ impl Secondary {
     }
 }
 
+/// Fails if the writer has migrated one of our tables, or dropped one of its indexes.
 fn check_versions(families: &Families, tables: &[Stored]) -> Result<()> {
     #[derive(Deserialize)]
     struct Record {
         table: Versioned,
+        indexes: Vec<String>,
     }
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
+        indexes: Vec<TableIndex>,
     }
     let records: HashMap<String, Record> = families.records(Placement::KEY)?.into_iter().collect();
-    for ours in tables.iter().map(Stored::table) {
-        if let Some(stored) =
-            records.get(&ours.name).map(|record| record.table.version).filter(|stored| *stored > ours.version)
-        {
-            return Err(Error::NewerDatabase { table: ours.name.clone(), stored, version: ours.version });
+    for Placement { table: ours, indexes: homes, .. } in tables.iter().map(|table| &table.placement) {
+        let Some(Record { table: stored, indexes: stored_homes }) = records.get(&ours.name) else { continue };
+        if stored.version > ours.version {
+            return Err(Error::NewerDatabase {
+                table: ours.name.clone(),
+                stored: stored.version,
+                version: ours.version,
+            });
+        }
+        let is_stored = |index| stored.indexes.iter().zip(stored_homes).any(|stored| stored == index);
+        if !ours.indexes.iter().zip(homes).all(is_stored) {
+            return Err(ours.indexes_changed());
         }
     }
     Ok(())

@@ -99,7 +99,7 @@ impl Moment<'_> {
         value: &[u8],
         mut stale: Vec<(Family, Vec<u8>)>,
     ) -> Result<()> {
-        let entries = table.index_entries(key, value).map_err(|error| table.corrupt(key, error))?;
+        let entries = table.index_entries(key, value).map_err(|error| table.table().unstorable(error))?;
         let mut fresh = Vec::with_capacity(entries.len());
         stale.sort_unstable();
         let mut is_kept = vec![false; stale.len()];

@@ -290,3 +290,47 @@ fn a_log_that_is_cut_short_or_missing_fails_every_command() {
     std::fs::remove_file(&log).unwrap();
     all_fail();
 }
+
+/// Lookups grow slower as a table outgrows the cache.
+#[test]
+fn check_looks_nothing_up_in_a_sound_table() {
+    use schema_rocks::rocksdb::perf::{PerfContext, PerfMetric, PerfStatsLevel, set_perf_stats};
+
+    let db = store();
+    let bytes_looked_up = || {
+        let inspector = schema_rocks::inspect::Inspector::open(db.path()).unwrap();
+        set_perf_stats(PerfStatsLevel::EnableCount);
+        let mut counts = PerfContext::default();
+        counts.reset();
+        assert_eq!(inspector.table("users").unwrap().check(|| (), drop), Ok(3));
+        counts.metric(PerfMetric::GetReadBytes)
+    };
+    assert_eq!(bytes_looked_up(), 0);
+    tamper(&db, "users_by_email", b"stray", Some(&1_u64.to_be_bytes()));
+    assert!(bytes_looked_up() > 0);
+}
+
+#[test]
+fn a_computed_index_is_described_and_checked_without_its_function() {
+    #[derive(Schema)]
+    #[schema(index(name = "by_byte", of = u8, with = bytes))]
+    struct Blob {
+        #[schema(key)]
+        id: u8,
+        data: Vec<u8>,
+    }
+    fn bytes(blob: &Blob) -> &[u8] {
+        &blob.data
+    }
+    catalog!(Blobs { Blob });
+
+    let db = tempfile::tempdir().unwrap();
+    RocksStore::<Blobs>::open(&db).unwrap().put(&BlobRef { id: 1, data: b"abc" }).unwrap();
+    assert!(ok(&db, "describe blob").contains("index by_byte on (computed: u8)"));
+    let verdict =
+        "index `by_byte` is computed, so only that its entries name rows was checked\nblob: 1 rows, ok\n";
+    assert_eq!(ok(&db, "check blob"), verdict);
+    tamper(&db, "blob", &[1], None);
+    let (status, out, _) = run(&db, "check blob");
+    assert_eq!((status, out.matches("stray entry").count()), (1, 3));
+}

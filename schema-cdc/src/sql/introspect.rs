@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row};
 use schema_core::{Affinity, Result};
 
 use super::queries::{OrFail, Queries};
-use super::records::{COPY_PREFIX, STORE_RECORDS};
+use super::records::{COPY_PREFIX, SIDE_PREFIX, STORE_RECORDS};
 use super::text::{self, join, quote};
 use super::values::affinity;
 
@@ -116,7 +116,7 @@ pub(crate) fn tables(connection: &Connection) -> Result<Tables> {
     for (name, is_utf8, is_virtual) in connection.all::<(_, _, bool)>(list, [], read)? {
         let lower = name.to_ascii_lowercase();
         if name == STORE_RECORDS
-            || ["sqlite_", "_cdc_", COPY_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
+            || ["sqlite_", "_cdc_", COPY_PREFIX, SIDE_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
         {
             continue;
         }

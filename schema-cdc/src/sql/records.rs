@@ -12,6 +12,9 @@ pub(crate) const STORE_RECORDS: &str = "_schema";
 /// How the names of an unfinished copy's table and triggers start.
 pub(crate) const COPY_PREFIX: &str = "_schema_rewrite";
 
+/// How the names of side tables, and of all that keeps them current, start.
+pub(crate) const SIDE_PREFIX: &str = "_schema_index";
+
 /// A store's records whose keys start with `prefix`, each with the rest of its key.
 pub(crate) fn store_records<T: serde::de::DeserializeOwned>(
     connection: &Connection,

@@ -6,7 +6,7 @@ use schema_core::{Affinity, Cell, Error, Member, Result, Shape, Table};
 
 use super::segments::with_key;
 use super::statements::names;
-use crate::sql::{self, Queries, join, quote};
+use crate::sql::{self, Queries, SIDE_PREFIX, join, quote};
 
 pub(super) fn set_record(connection: &Connection, key: &str, record: &impl serde::Serialize) -> Result<()> {
     connection.run("REPLACE INTO _schema VALUES (?, ?)", (key, to_json(record))).map(drop)
@@ -32,7 +32,11 @@ pub(super) fn choose_names(
 ) -> Result<Placement> {
     let names = connection.all("SELECT name FROM sqlite_master", [], |row| row.get::<_, String>(0))?;
     let is_taken = |name: &str| names.iter().any(|taken| taken.eq_ignore_ascii_case(name));
-    let placement = Placement::next(table, kept, rows, |name| free_name(name, table.version, is_taken));
+    let placement = Placement::next(table, kept, rows, |name| {
+        let is_native = table.indexes.iter().any(|index| index.name == name && index.is_native_to_sql());
+        let name = if is_native { name.to_owned() } else { format!("{SIDE_PREFIX}@{name}") };
+        free_name(&name, table.version, is_taken)
+    });
     // Rows here carry no version, so no earlier descriptor is needed.
     Ok(Placement { history: Vec::new(), ..placement })
 }

@@ -13,10 +13,10 @@ use super::file::{Sqlite, Writing};
 use super::link::{Fixed, Link};
 use super::log_bound::LogBound;
 use super::rows::SqliteRows;
-use super::session::Session;
+use super::session::{Pooled, Session};
 use super::statements::Statements;
 use super::version_guard::VersionGuard;
-use super::{Tuning, migrate, wal};
+use super::{Tuning, migrate, side, wal};
 use crate::Options;
 use crate::capture::{Capture, Host};
 use crate::sql::{self, Mode, Queries, quote};
@@ -52,7 +52,7 @@ impl Engine for Sqlite {
         let mut connection = options.tuning.connect(path, mode)?;
         // SQLite resolves links, and keeps its log beside the real file.
         let real = std::fs::canonicalize(path).map_err(|error| Error::open(path, error))?;
-        let guard = VersionGuard::new(&connection)?;
+        let guard = VersionGuard::new(&connection, options)?;
         let plan = if options.read_only {
             migrate::plan(&connection, tables, options)?
         } else {
@@ -68,6 +68,14 @@ impl Engine for Sqlite {
                 )
             };
             connection.prepare(&table.select(false)).map_err(changed)?;
+            if !side::is_intact(&connection, &table.placement)? {
+                let reason =
+                    "another program dropped a part of its indexes; open the store for writing once first";
+                return Err(Error::MigrationRefused {
+                    table: table.table().name.clone(),
+                    reason: reason.into(),
+                });
+            }
         }
         let mut engine = Self {
             tables,
@@ -146,12 +154,16 @@ impl Engine for Sqlite {
 
     fn stats(&self, table: usize) -> Result<TableStats> {
         let session = self.snapshot()?;
-        let name = &self.tables[table].placement.rows;
+        let placement = &self.tables[table].placement;
+        let name = &placement.rows;
         let number = |value: Option<i64>| value.unwrap_or_default().cast_unsigned();
         let rows = session.connection().first(&format!("SELECT count(*) FROM {}", quote(name)), [])?;
         let sum = "SELECT sum((SELECT pgsize FROM dbstat WHERE name = part.name AND aggregate = 1)) FROM sqlite_master part \
                    WHERE tbl_name = ? COLLATE NOCASE AND rootpage > 0";
-        Ok(TableStats { rows: number(rows), bytes: number(session.connection().first(sum, [name])?) })
+        // A SQL index counts under its table's name, and a side table under its own.
+        let bytes =
+            placement.names().map(|name| Ok(number(session.connection().first(sum, [name])?.flatten())));
+        Ok(TableStats { rows: number(rows), bytes: bytes.sum::<Result<_>>()? })
     }
 
     fn drop_retired(&self, name: &str) -> Result<bool> {
@@ -162,7 +174,7 @@ impl Engine for Sqlite {
 impl InMemory for Sqlite {}
 
 impl Source for Sqlite {
-    type Rows<'a> = SqliteRows<'a>;
+    type Rows<'a> = SqliteRows<'a, Pooled<'a>>;
 
     fn table(&self, table: usize) -> &Table {
         self.tables[table].table()
@@ -193,10 +205,13 @@ impl Source for Sqlite {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
+        if !self.table(table).indexes[index].is_native_to_sql() {
+            return self.rows()?.first_with(table, index, value, visit);
+        }
         Session::brief::<V>(self, table)?.visit_unique(table, index, value, visit)
     }
 
-    fn rows(&self) -> Result<SqliteRows<'_>> {
-        SqliteRows::new(Session::reader(self)?.into())
+    fn rows(&self) -> Result<Self::Rows<'_>> {
+        SqliteRows::pinned(self)
     }
 }

@@ -98,7 +98,8 @@ self_cell::self_cell!(
     }
 );
 
-pub(super) struct Link(Cached);
+/// A connection and its statements.
+pub struct Link(Cached);
 
 #[allow(unsafe_code, reason = "a link passes between threads, and a statement alone may not")]
 // SAFETY: a statement is not `Send` only because its connection could stay behind. These move with theirs, which is

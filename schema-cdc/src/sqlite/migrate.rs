@@ -8,7 +8,7 @@ use schema_core::backend::Placement;
 use schema_core::{Action, Descriptor, Error, Plan, Result, Step};
 
 use super::progress::IndexProgress;
-use super::{adopt, ddl, rewrite};
+use super::{adopt, ddl, rewrite, side};
 use crate::Options;
 use crate::capture::install;
 use crate::sql::{self, Queries, quote};
@@ -52,6 +52,7 @@ pub(super) fn run(
             && !lacks_capture
             && !install::has_drifted(connection)?
             && rewrite::leftovers(connection, &[])?.is_empty()
+            && with_broken_side_tables(connection, &plan)?.is_empty()
         {
             return Ok(plan);
         }
@@ -68,6 +69,17 @@ pub(super) fn run(
         result?;
     }
     Err(Error::Busy("another program keeps writing to a table that must be rewritten; stop it first".into()))
+}
+
+/// The unchanged tables whose side tables must be built again.
+fn with_broken_side_tables<'p>(connection: &Connection, plan: &'p Plan) -> Result<Vec<&'p Placement>> {
+    let mut broken = Vec::new();
+    for stored in plan.steps.iter().filter(|step| step.action == Action::Keep).flat_map(|step| &step.stored) {
+        if !side::is_intact(connection, stored)? {
+            broken.push(stored);
+        }
+    }
+    Ok(broken)
 }
 
 fn use_wal(connection: &Connection) -> Result<()> {
@@ -148,12 +160,21 @@ fn switch(
         rewrite::keep_working(connection, &rewritten, || {
             changed.iter().zip(saved).try_for_each(|(step, copy)| {
                 let placement = match (copy, &step.stored) {
-                    (Some(copy), Some(stored)) => rewrite::swap(connection, stored, copy.target)?,
+                    (Some(copy), Some(stored)) => {
+                        side::drop_all(connection, stored)?;
+                        let mut placement = rewrite::swap(connection, stored, copy.target)?;
+                        placement.table.take_functions(step.table());
+                        side::conform(connection, None, &placement, options)?;
+                        placement
+                    }
                     _ => alter(connection, step, options, progress)?,
                 };
                 ddl::set_record(connection, &placement.key(), &placement)
             })
         })?;
+        for stored in with_broken_side_tables(connection, plan)? {
+            side::conform(connection, Some(stored), stored, options)?;
+        }
         if plan.steps.iter().any(|step| step.table().cdc) {
             install::enable_declared(connection)
         } else {
@@ -185,17 +206,19 @@ fn alter(
         None => ddl::create_table(connection, &placement, &[])?,
     }
     let is_new = |at: &usize| stored.is_none_or(|stored| !stored.indexes.contains(&placement.indexes[*at]));
-    let new: Vec<_> = (0..placement.indexes.len()).filter(is_new).collect();
+    side::conform(connection, stored, &placement, options)?;
+    let native = (0..table.indexes.len()).filter(|at| table.indexes[*at].is_native_to_sql());
+    let new: Vec<_> = native.filter(is_new).collect();
     let build = || new.iter().try_for_each(|at| ddl::create_index(connection, &placement, *at));
     if !step.reads_rows() {
         return build().map(|()| placement);
     }
     let rows = connection.first::<i64>(&format!("SELECT count(*) FROM {}", quote(&table.name)), [])?;
     let rows = rows.unwrap_or_default().cast_unsigned();
-    if step.action == Action::Alter {
+    if step.action == Action::Alter && !new.is_empty() {
         progress.track(&table.name, rows, new.len() as u64, build)?;
     } else {
-        // An adoption has counted its rows up already.
+        // An adoption, or the filling of a side table, has counted its rows up already.
         build()?;
     }
     options.report(&table.name, rows);
@@ -209,6 +232,7 @@ pub(super) fn drop_retired(connection: &Connection, name: &str) -> Result<bool> 
     };
     connection.script("PRAGMA foreign_keys = OFF")?;
     let dropped = install::change_schema(connection, &[], || {
+        side::drop_all(connection, &stored)?;
         connection.script(&format!("DROP TABLE IF EXISTS {}", quote(&stored.rows)))?;
         ddl::remove_record(connection, &schema_core::backend::counter_key(name))?;
         ddl::remove_record(connection, &stored.key())

@@ -13,6 +13,8 @@ mod rewrite;
 mod rows;
 mod segments;
 mod session;
+mod side;
+mod side_sql;
 mod statements;
 mod tuning;
 mod version_guard;

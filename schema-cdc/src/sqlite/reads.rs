@@ -6,6 +6,7 @@ use schema_core::codec::KeyBuf;
 use schema_core::{Result, Table};
 
 use super::file::Sqlite;
+use super::link::Link;
 use super::rows::SqliteRows;
 use super::session::Session;
 use super::statements::{Purpose, Statements};
@@ -51,7 +52,7 @@ fn visit_first<V: Visit>(
 
 impl Source for Session<'_> {
     type Rows<'r>
-        = SqliteRows<'r>
+        = SqliteRows<'r, &'r Link>
     where
         Self: 'r;
 
@@ -99,11 +100,14 @@ impl Source for Session<'_> {
         value: &[u8],
         visit: &mut V,
     ) -> Result<Option<V::Output>> {
+        if !self.table(table).indexes[index].is_native_to_sql() {
+            return self.rows()?.first_with(table, index, value, visit);
+        }
         let purpose = Purpose::Find(index);
         self.lookup(table, purpose, |table, statement| table.bind_index_value(statement, index, value), visit)
     }
 
-    fn rows(&self) -> Result<SqliteRows<'_>> {
-        SqliteRows::new(self.into())
+    fn rows(&self) -> Result<Self::Rows<'_>> {
+        Ok(SqliteRows::new(self.engine, self.connection()))
     }
 }

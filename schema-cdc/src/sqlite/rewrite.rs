@@ -81,7 +81,8 @@ pub(super) fn start(connection: &Connection, step: &Step, stored: &Placement) ->
     let key = pending_key(&table.name);
     let target = ddl::choose_names(connection, table, None, format!("{COPY_PREFIX}@{}", table.name))?;
     ddl::create_table(connection, &target, &carried_over(connection, &stored.table, table)?)?;
-    (0..table.indexes.len()).try_for_each(|at| ddl::create_index(connection, &target, at))?;
+    let mut native = (0..table.indexes.len()).filter(|at| table.indexes[*at].is_native_to_sql());
+    native.try_for_each(|at| ddl::create_index(connection, &target, at))?;
     for event in ["INSERT", "UPDATE", "DELETE"] {
         connection.script(&format!(
             "CREATE TRIGGER {} BEFORE {event} ON {} BEGIN DELETE FROM _schema WHERE `key` = {}; END",
@@ -143,10 +144,7 @@ fn convert_batch(
                 step.lineage.lift(old.version, |column| Some(sql::cell(row, old.position(&column.name)?)));
             let lifted = lifted.map_err(|error| new.unmigratable(source.show_key(row), error))?;
             let written = target.put(connection, &mut insert, &lifted.key, &lifted.value, false);
-            written.map_err(|error| match error {
-                Error::Unstorable { reason, .. } => new.unmigratable(source.show_key(row), reason),
-                other => new.blame(|| source.show_key(row), other),
-            })?;
+            written.map_err(|error| new.blame(|| source.show_key(row), error))?;
             pending.rows += 1;
             pending.last_key = Some(sql::cells(row, 0..old.key_len));
             bytes += lifted.value.len();

@@ -1,5 +1,7 @@
 //! One connection in use: a single read, a snapshot or a transaction.
 
+use std::ops::Deref;
+
 use schema_core::Result;
 use schema_core::backend::{Visit, WriterGuard};
 
@@ -13,15 +15,14 @@ pub struct Session<'a> {
 }
 
 enum Lent<'a> {
-    /// `None` only while being dropped.
-    Reader(Option<Link>),
+    Reader(Pooled<'a>),
     Writer(WriterGuard<'a, Link>),
 }
 
 impl<'a> Session<'a> {
     #[inline]
     pub(super) fn reader(engine: &'a Sqlite) -> Result<Self> {
-        Ok(Self { engine, lent: Lent::Reader(Some(engine.take_reader()?)) })
+        Ok(Self { engine, lent: Lent::Reader(Pooled::take(engine)?) })
     }
 
     /// For one lookup. Each commit empties the other connections' page caches, so the writer's is used if it is
@@ -42,7 +43,7 @@ impl<'a> Session<'a> {
     #[inline]
     pub(super) fn connection(&self) -> &Link {
         match &self.lent {
-            Lent::Reader(reader) => reader.as_ref().expect("the session is alive"),
+            Lent::Reader(reader) => reader,
             Lent::Writer(writer) => writer,
         }
     }
@@ -69,10 +70,37 @@ impl Drop for Session<'_> {
             // As `sql::roll_back`, with a statement that is quicker to find.
             let _ = self.connection().execute(Fixed::Rollback);
         }
-        if let Lent::Reader(reader) = &mut self.lent
-            && let Some(reader) = reader.take()
-        {
-            self.engine.readers.put(reader);
+    }
+}
+
+/// A reader's connection, which goes back to the pool. Unlike the writer's, it may pass to another thread.
+pub struct Pooled<'a> {
+    engine: &'a Sqlite,
+    /// `None` only while being dropped.
+    link: Option<Link>,
+}
+
+impl<'a> Pooled<'a> {
+    #[inline]
+    pub(super) fn take(engine: &'a Sqlite) -> Result<Self> {
+        Ok(Self { engine, link: Some(engine.take_reader()?) })
+    }
+}
+
+impl Deref for Pooled<'_> {
+    type Target = Link;
+
+    #[inline]
+    fn deref(&self) -> &Link {
+        self.link.as_ref().expect("it is not being dropped")
+    }
+}
+
+impl Drop for Pooled<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(link) = self.link.take() {
+            self.engine.readers.put(link);
         }
     }
 }

@@ -6,11 +6,13 @@ use schema_core::codec::CodecResult;
 use schema_core::{Cell, CellRef, Error, Member, Result, Table};
 
 use super::segments::{Condition, order_by};
+use super::side_sql::{SideSql, side_indexes};
 use crate::sql::{self, OrFail, join, placeholders, quote};
 
 pub(super) struct Statements {
     pub placement: Placement,
     pub has_user_codec: bool,
+    pub has_side_tables: bool,
 }
 
 /// What a table's statement does.
@@ -33,6 +35,7 @@ pub(super) enum Purpose {
     },
     Delete,
     DeleteRange(Condition),
+    Side(SideSql),
 }
 
 pub(super) fn names<'m>(columns: impl IntoIterator<Item = &'m Member>) -> String {
@@ -63,7 +66,8 @@ impl Binder<'_, '_> {
 impl Statements {
     pub(super) fn new(placement: Placement) -> Self {
         let has_user_codec = placement.table.columns.iter().any(|column| column.shape.has_user_codec());
-        Self { placement, has_user_codec }
+        let has_side_tables = side_indexes(&placement).next().is_some();
+        Self { placement, has_user_codec, has_side_tables }
     }
 
     #[inline]
@@ -102,6 +106,7 @@ impl Statements {
                 let insert = self.sql(Purpose::Put { replace: false });
                 format!("{insert} ON CONFLICT ({}) DO UPDATE SET {set}", names(table.key()))
             }
+            Purpose::Side(side) => side.sql(&self.placement),
             Purpose::Delete => format!("DELETE FROM {name} WHERE {}", all_equal(table.key())),
             Purpose::DeleteRange(condition) => format!("DELETE FROM {name}{}", condition.sql(table, None)),
         }
@@ -188,22 +193,23 @@ impl Statements {
                     Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
                 ) =>
             {
-                let ours = self.conflict(connection, key, value, replace)?;
+                let ours = self.conflict(connection, key, value, replace, self.table().indexes.len())?;
                 Err(ours.unwrap_or_else(|| self.table().unstorable(error)))
             }
             Err(error) => Err(sql::convert(error)),
         }
     }
 
-    /// Which of the declared constraints a row breaks. SQLite checks them in an order of its own, and both
-    /// backends must name the same one.
+    /// Which constraint a row breaks, of the key and the SQL indexes before position `until`. SQLite checks them
+    /// in an order of its own, and both backends must name the same one.
     #[cold]
-    fn conflict(
+    pub(super) fn conflict(
         &self,
         connection: &Connection,
         key: &[u8],
         value: &[u8],
         replace: bool,
+        until: usize,
     ) -> Result<Option<Error>> {
         let table = self.table();
         let owner = |statement: &mut Statement<'_>| {
@@ -217,7 +223,8 @@ impl Statements {
         }
         let values =
             table.index_values(key, value).map_err(|error| table.corrupt(table.show(None, key), error))?;
-        for value in values.iter().filter(|value| value.exclusive) {
+        let is_checked = |index: usize| index < until && table.indexes[index].is_native_to_sql();
+        for value in values.iter().filter(|value| value.exclusive && is_checked(value.index)) {
             let index = value.index;
             let mut by_value = connection.prepare_cached(&self.sql(Purpose::Find(index))).or_fail()?;
             self.bind_index_value(&mut by_value, index, &value.bytes)?;

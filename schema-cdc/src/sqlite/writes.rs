@@ -7,6 +7,7 @@ use super::ddl;
 use super::link::Fixed;
 use super::segments::{self, Segment};
 use super::session::Session;
+use super::side::Side;
 use super::statements::Purpose;
 use crate::sql::{self, OrFail, Queries};
 
@@ -26,6 +27,23 @@ impl Session<'_> {
     /// After an error, some rows of a range may be gone.
     #[inline]
     pub(super) fn apply_one(&self, op: Op<'_>) -> Result<()> {
+        let (Op::Put { table, .. } | Op::Delete { table, .. } | Op::DeleteRange { table, .. }) = op;
+        let Some(side) = self.side(table) else { return self.write_rows(op) };
+        if let Op::Put { key, value, replace, .. } = op {
+            side.admit(key, value, replace)?;
+        }
+        self.write_rows(op)?;
+        side.refresh()
+    }
+
+    #[inline]
+    fn side(&self, at: usize) -> Option<Side<'_>> {
+        let table = &self.engine.tables[at];
+        table.has_side_tables.then(|| Side { link: self.connection(), at, table })
+    }
+
+    #[inline]
+    fn write_rows(&self, op: Op<'_>) -> Result<()> {
         let link = self.connection();
         let engine = self.engine;
         match op {
@@ -108,6 +126,9 @@ impl Writes for Session<'_> {
     }
 
     fn commit(self) -> Result<()> {
+        self.check_open()?;
+        // Other programs, and their triggers and cascades, may have written to tables that this commit has not.
+        (0..self.engine.tables.len()).filter_map(|at| self.side(at)).try_for_each(Side::refresh)?;
         self.connection().execute(Fixed::Commit)?;
         self.finish_write()
     }

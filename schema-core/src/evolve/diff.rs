@@ -1,13 +1,15 @@
 //! How two descriptors of a table differ, field by field.
 
 use crate::trace::Trace;
-use crate::{Member, Shape, Table, Variant};
+use crate::{Member, Shape, Table, TableIndex, Variant};
 
 /// The differences that need a new version.
 #[derive(Default)]
 pub(super) struct Diff {
     /// Each difference, for a person.
     pub lines: Vec<String>,
+    /// Those that need none: indexes that refuse no row.
+    pub notes: Vec<String>,
     /// Whether the old rows cannot be read as they are.
     pub breaking: bool,
 }
@@ -27,17 +29,20 @@ impl Diff {
         }
         diff.members("", &old.columns, &new.columns, Some(old));
         for index in old.indexes.iter().filter(|index| !new.indexes.contains(index)) {
-            diff.lines.push(format!("index `{}` dropped", index.name));
+            diff.index(index, "dropped");
         }
         for index in new.indexes.iter().filter(|index| !old.indexes.contains(index)) {
-            let unique = if index.unique { "unique " } else { "" };
-            diff.lines.push(format!(
-                "{unique}index `{}` added on ({})",
-                index.name,
-                index.columns.join(", ")
-            ));
+            diff.index(index, &format!("added on {index}"));
         }
         diff
+    }
+
+    fn index(&mut self, index: &TableIndex, change: &str) {
+        if index.unique {
+            self.lines.push(format!("unique index `{}` {change}", index.name));
+        } else {
+            self.notes.push(format!("index `{}` {change}", index.name));
+        }
     }
 
     fn breaks(&mut self, line: String) {

@@ -63,7 +63,7 @@ impl Plan {
             let lineage = Lineage::of(descriptor)?;
             let found =
                 stored.iter().position(|stored| stored.table.name.eq_ignore_ascii_case(descriptor.name));
-            let step = match found {
+            let mut step = match found {
                 Some(at) => Step::from_stored(stored.remove(at), lineage)?,
                 None => {
                     let action = if is_foreign(lineage.current())? { Action::Adopt } else { Action::Create };
@@ -71,6 +71,11 @@ impl Plan {
                 }
             };
             step.check_allowed(options)?;
+            if options.read_only
+                && let Some(stored) = &mut step.stored
+            {
+                stored.keep_indexes_of(step.lineage.current());
+            }
             steps.push(step);
         }
         let plan = Self { steps, retired: stored };
@@ -102,6 +107,7 @@ pub(super) fn check_whole(stored: &Placement) -> Result<()> {
     let is_whole = |table: &Table| {
         let mut indexed = table.indexes.iter().flat_map(|index| &index.columns);
         (1..=table.columns.len()).contains(&table.key_len)
+            && table.indexes.iter().all(|index| !index.columns.is_empty() || !index.parts.is_empty())
             && indexed.all(|name| table.position(name).is_some())
     };
     if stored.history.iter().chain([&stored.table]).all(is_whole)
@@ -135,7 +141,8 @@ impl Step {
     /// Whether readers of the change log must read the table whole again.
     #[doc(hidden)]
     pub fn needs_snapshot(&self) -> bool {
-        self.stored.as_ref().is_none_or(|stored| stored.table.untraced() != self.table().untraced())
+        let logged = |table: &Table| Table { indexes: Vec::new(), ..table.untraced() };
+        self.stored.as_ref().is_none_or(|stored| logged(&stored.table) != logged(self.table()))
     }
 
     /// Whether the struct, or one that it is converted from, could read the rows of `stored`.
@@ -143,7 +150,8 @@ impl Step {
         self.lineage.since(0).iter().any(|(_, table)| !Diff::between(stored, table).breaking)
     }
 
-    pub(super) fn from_stored(stored: Placement, lineage: Lineage) -> Result<Self> {
+    pub(super) fn from_stored(mut stored: Placement, lineage: Lineage) -> Result<Self> {
+        stored.table.take_functions(lineage.current());
         let (old, new) = (&stored.table, lineage.current());
         let table = new.name.clone();
         if old.name != new.name {
@@ -173,7 +181,7 @@ impl Step {
         }
         let (action, changes) = match newer {
             [] if old == new => (Action::Keep, diff.lines),
-            [] => (Action::Alter, diff.lines),
+            [] => (Action::Alter, [diff.lines, diff.notes].concat()),
             _ => {
                 let convert = |(stage, _): &(&Descriptor, _)| {
                     Some(format!(
@@ -192,9 +200,9 @@ impl Step {
         let table = self.table();
         let refuse =
             |reason: &str| Err(Error::MigrationRefused { table: table.name.clone(), reason: reason.into() });
-        // Index handles are positions, so indexes that were only reordered would be mixed up.
         let is_readable = (self.stored.as_ref()).is_some_and(|stored| {
-            stored.table.version == table.version && stored.table.indexes == table.indexes
+            stored.table.version == table.version
+                && table.indexes.iter().all(|index| stored.table.indexes.contains(index))
         });
         if self.action == Action::Adopt && !options.adopt.contains(&table.name.as_str()) {
             let reason = "give the table another `name`, or take the data over with `Options::adopt`".into();
@@ -218,6 +226,9 @@ impl fmt::Display for Plan {
                 Action::Keep => writeln!(f, "{name}: unchanged at version {version}"),
                 Action::Create => writeln!(f, "{name}: create at version {version}"),
                 Action::Adopt => writeln!(f, "{name}: check every row, and adopt at version {version}"),
+                Action::Alter if stored == *version && step.reads_rows() => {
+                    writeln!(f, "{name}: building indexes at version {version}")
+                }
                 Action::Alter if stored == *version => {
                     writeln!(f, "{name}: update its settings at version {version}")
                 }

@@ -1,5 +1,6 @@
 //! A table's indexes, and the values under which they list a row.
 
+use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -55,27 +56,56 @@ pub struct IndexValue {
 }
 
 impl TableIndex {
-    pub(super) fn of(index: &IndexDescriptor) -> CodecResult<Self> {
-        let shapes = index.computed.as_ref().map_or(Ok(Vec::new()), |computed| (computed.shapes)())?;
-        let part = |(at, shape): (usize, _)| member(&at.to_string(), shape, None, false, None);
+    pub(super) fn of(index: &IndexDescriptor, columns: &[Member]) -> CodecResult<Self> {
         Ok(Self {
             name: index.name.into(),
             unique: index.unique,
             columns: index.columns.iter().map(|&name| name.into()).collect(),
-            parts: shapes.into_iter().enumerate().map(part).collect::<CodecResult<_>>()?,
+            parts: parts(index, columns)?,
             compute: Compute(index.computed.as_ref().map(|computed| computed.values)),
         })
     }
 
     /// Whether a function of the row gives the values.
-    pub(crate) fn is_computed(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_computed(&self) -> bool {
         self.columns.is_empty()
+    }
+
+    /// Whether SQL can keep the index in order by itself.
+    #[doc(hidden)]
+    pub fn is_native_to_sql(&self) -> bool {
+        self.parts.is_empty()
     }
 
     /// Whether this program lacks the function that gives the values.
     #[doc(hidden)]
     pub fn is_opaque(&self) -> bool {
         self.is_computed() && self.compute.0.is_none()
+    }
+}
+
+fn parts(index: &IndexDescriptor, columns: &[Member]) -> CodecResult<Vec<Member>> {
+    let part = |name: &str, shape| member(name, shape, None, false, None);
+    if let Some(computed) = &index.computed {
+        let shapes = (computed.shapes)()?.into_iter().enumerate();
+        return shapes.map(|(at, shape)| part(&at.to_string(), shape)).collect();
+    }
+    let indexed = index.columns.iter().filter_map(|name| columns.iter().find(|column| column.name == *name));
+    if indexed.clone().all(|column| column.shape.sql_order().is_some()) {
+        return Ok(Vec::new());
+    }
+    indexed.map(|column| part(&column.name, column.shape.clone())).collect()
+}
+
+impl fmt::Display for TableIndex {
+    /// What is indexed, such as `(team, name)` or `(computed: text)`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.is_computed() {
+            return write!(f, "({})", self.columns.join(", "));
+        }
+        let shapes: Vec<_> = self.parts.iter().map(|part| part.shape.to_string()).collect();
+        write!(f, "(computed: {})", shapes.join(", "))
     }
 }
 

@@ -41,15 +41,18 @@ impl Table {
     /// The table that a struct declares.
     pub fn of(descriptor: &Descriptor) -> Result<Self> {
         let unstorable = |error| Error::unstorable(descriptor.name, error);
-        let indexes = descriptor.indexes.iter().map(|index| TableIndex::of(index).map_err(unstorable));
+        let columns = (descriptor.columns)().map_err(unstorable)?;
+        let indexes =
+            descriptor.indexes.iter().map(|index| TableIndex::of(index, &columns).map_err(unstorable));
+        let indexes = indexes.collect::<Result<_>>()?;
         Ok(Self {
             name: descriptor.name.into(),
             version: descriptor.version,
             raw: descriptor.raw,
             cdc: descriptor.cdc,
             key_len: descriptor.key_len,
-            columns: (descriptor.columns)().map_err(unstorable)?,
-            indexes: indexes.collect::<Result<_>>()?,
+            columns,
+            indexes,
         })
     }
 
@@ -116,6 +119,14 @@ impl Table {
         Error::unstorable(&self.name, reason)
     }
 
+    /// The error for a store that is open while another program changes this table's indexes.
+    pub fn indexes_changed(&self) -> Error {
+        let table = &self.name;
+        Error::Invalid(format!(
+            "another program changed the indexes of table `{table}`; open the store again"
+        ))
+    }
+
     /// The error for an `insert` of a key that is taken.
     pub fn key_exists(&self, key: &[u8]) -> Error {
         Error::KeyExists { table: self.name.clone(), key: self.show(None, key) }
@@ -136,7 +147,9 @@ impl Table {
                 self.unmigratable(key(), format_args!("an earlier row was also converted to the key {new}"))
             }
             Error::UniqueViolation { .. } => self.unmigratable(key(), error),
-            Error::Corrupt { reason, .. } => self.unmigratable(key(), reason),
+            Error::Corrupt { reason, .. } | Error::Unstorable { reason, .. } => {
+                self.unmigratable(key(), reason)
+            }
             other => other,
         }
     }

@@ -5,7 +5,7 @@ use proc_macro2::Span;
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
-use syn::{Error, Ident, LitStr, Result};
+use syn::{Error, ExprPath, Ident, LitStr, Result, Type};
 
 use super::{Codec, Errors, Member, attrs};
 
@@ -19,19 +19,78 @@ pub struct Index {
     pub unique: bool,
     /// Positions among the table's members.
     pub members: Vec<usize>,
+    /// In place of members.
+    pub computed: Option<Computed>,
+}
+
+/// What an index declares with `of` and `with`.
+pub struct Computed {
+    pub of: Type,
+    pub with: ExprPath,
+}
+
+impl Computed {
+    /// The types of a value's fields: those of a tuple, or else the one.
+    pub fn parts(&self) -> Vec<&Type> {
+        let mut of = &self.of;
+        // A type that came through `macro_rules!` is wrapped.
+        while let Type::Group(group) = of {
+            of = &group.elem;
+        }
+        if let Type::Tuple(tuple) = of { tuple.elems.iter().collect() } else { vec![of] }
+    }
+
+    fn new(of: Option<Type>, with: Option<ExprPath>, members: &[usize]) -> Result<Option<Self>> {
+        let computed = match (of, with) {
+            (None, None) => return Ok(None),
+            (Some(of), Some(with)) => Self { of, with },
+            (Some(of), None) => {
+                return Err(Error::new_spanned(
+                    of,
+                    "add `with = function`, which gives a row's values of this type",
+                ));
+            }
+            (None, Some(with)) => {
+                return Err(Error::new_spanned(
+                    with,
+                    "add `of = Type`, the type of each value that this function gives",
+                ));
+            }
+        };
+        if !members.is_empty() {
+            let message = "an index has either `fields`, or `of` and `with`; remove one";
+            return Err(Error::new_spanned(&computed.with, message));
+        }
+        if !(1..=MAX_PARTS).contains(&computed.parts().len()) {
+            return Err(Error::new_spanned(
+                &computed.of,
+                "an index has 1 to 8 fields; use one type, or a tuple of up to 8",
+            ));
+        }
+        Ok(Some(computed))
+    }
 }
 
 impl Index {
     pub(super) fn parse(meta: &ParseNestedMeta, unique: bool, all: &[Member<'_>]) -> Result<Self> {
-        const USAGE: &str = "write `name = \"...\"` and `fields(a, b)` once each, in parentheses";
+        const USAGE: &str = "write `name = \"...\"` and either `fields(a, b)` or `of = Type, with = function`, in parentheses";
         if !meta.input.peek(syn::token::Paren) {
             return Err(meta.error(USAGE));
         }
         let (mut name, mut members) = (None::<LitStr>, Vec::new());
+        let (mut of, mut with) = (None, None);
         let mut errors = Errors::default();
         meta.parse_nested_meta(|part| {
             if part.path.is_ident("name") && name.is_none() {
                 name = Some(part.value()?.parse()?);
+                return Ok(());
+            }
+            if part.path.is_ident("of") && of.is_none() {
+                of = Some(attrs::path(&part)?);
+                return Ok(());
+            }
+            if part.path.is_ident("with") && with.is_none() {
+                with = Some(attrs::path(&part)?);
                 return Ok(());
             }
             if !part.path.is_ident("fields") || !members.is_empty() {
@@ -56,11 +115,13 @@ impl Index {
             })
         })?;
         errors.finish(())?;
-        let name = name.filter(|_| !members.is_empty()).ok_or_else(|| meta.error(USAGE))?;
+        let computed = Computed::new(of, with, &members)?;
+        let name =
+            name.filter(|_| !members.is_empty() || computed.is_some()).ok_or_else(|| meta.error(USAGE))?;
         let handle = syn::parse_str(&name.value().to_shouty_snake_case()).map_err(|_| {
             Error::new_spanned(&name, "the name in capitals is the index's handle; start it with a letter")
         })?;
-        Ok(Self { name, handle, unique, members })
+        Ok(Self { name, handle, unique, members, computed })
     }
 }
 
@@ -84,6 +145,7 @@ pub(super) fn of_fields(table: &LitStr, members: &[Member<'_>], errors: &mut Err
             ),
             unique: member.unique.is_some(),
             members: vec![at],
+            computed: None,
         });
     }
     indexes

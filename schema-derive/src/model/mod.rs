@@ -9,7 +9,7 @@ mod table;
 
 pub use attrs::crate_path;
 pub use catalog::Catalog;
-pub use index::Index;
+pub use index::{Computed, Index};
 pub use member::{Codec, Member};
 pub use nested::{Body, Nested, Variant};
 pub use table::{Rejected, Table, spell_out_self};

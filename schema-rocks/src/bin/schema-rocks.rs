@@ -149,8 +149,8 @@ fn describe(table: Inspected<'_>, json: bool, out: &mut impl Write) -> Result<()
         writeln!(out, "  {}: {}{key}{private}{since}{default}", field.name, field.shape)?;
     }
     for (index, family) in table.indexes.iter().zip(&placement.indexes) {
-        let (unique, fields) = (flag(index.unique, "unique "), index.columns.join(", "));
-        writeln!(out, "{unique}index {} on ({fields}), in family {family}", index.name)?;
+        let unique = flag(index.unique, "unique ");
+        writeln!(out, "{unique}index {} on {index}, in family {family}", index.name)?;
     }
     Ok(())
 }
@@ -192,6 +192,9 @@ fn check(table: Inspected<'_>, out: &mut impl Write, is_sound: &mut bool) -> Res
         },
     )?;
     *is_sound &= faults == 0;
+    for index in table.table().indexes.iter().filter(|index| index.is_computed()) {
+        say(format!("index `{}` is computed, so only that its entries name rows was checked", index.name));
+    }
     let verdict = if faults == 0 { "ok".into() } else { format!("faults: {faults}") };
     say(format!("{}: {rows} rows, {verdict}", table.table().name));
     failed.map_or(Ok(()), |error| Err(error.into()))

@@ -160,7 +160,7 @@ table!(Reordered: Couple(name = "pairs", index(name = "by_b", fields(b)), index(
 fn reordered_indexes_are_not_mixed_up<E: Backend>() {
     let site = Site::<E>::with::<Pairs, _>(&[Pair { id: 1, a: 1, b: 2 }, Pair { id: 2, a: 2, b: 1 }]);
     let read_only = Options::default().read_only();
-    says(&site.open_with::<Reordered>(&read_only).unwrap_err(), "open it for writing once");
+    assert_eq!(all(site.open_with::<Reordered>(&read_only).unwrap().index(Couple::BY_A).keys()), [1, 2]);
     assert_eq!(all(site.open::<Reordered>().index(Couple::BY_A).keys()), [1, 2]);
     assert_eq!(all(site.open_with::<Reordered>(&read_only).unwrap().index(Couple::BY_B).keys()), [2, 1]);
 }

@@ -25,7 +25,7 @@ on_both!(
 const SIGKILL: i32 = 9;
 
 /// In the process that is to be killed, opens the database and does not return.
-fn be_victim<E: Backend, C: Catalog>() {
+pub fn be_victim<E: Backend, C: Catalog>() {
     let Some(path) = std::env::var_os("VICTIM_DB") else { return };
     let fatal = std::env::var("VICTIM_ROWS").ok().map(|rows| rows.parse::<u64>().unwrap());
     let report = move |progress: schema_core::Progress<'_>| {
@@ -45,7 +45,7 @@ fn was_killed<E>(site: &Site<E>, command: &mut Command) -> bool {
     !status.success()
 }
 
-fn kill_after<E>(site: &Site<E>, rows: u64) {
+pub fn kill_after<E>(site: &Site<E>, rows: u64) {
     let [program, arguments @ ..] = this_test();
     assert!(was_killed(site, Command::new(program).args(arguments).env("VICTIM_ROWS", rows.to_string())));
 }

@@ -38,3 +38,4 @@ mod rewrites;
 mod site;
 mod spellings;
 mod users;
+mod versionless;

@@ -43,7 +43,7 @@ boxes! {
     Swapped SwappedBox 1 { high: u8, wide: u8, size: Size }
     Inserted InsertedBox 1 { wide: u8, high: u8, size: MoreSizes }
     Rekeyed RekeyedBox 1 { #[schema(key)] wide: u8, high: u16, size: Size }
-    Indexed IndexedBox 1 { #[schema(index)] wide: u8, high: u8, size: Size }
+    Indexed IndexedBox 1 { #[schema(unique)] wide: u8, high: u8, size: Size }
     Swapped2 SwappedBox2 2 { high: u8, wide: u8, size: Size }
     Inserted2 InsertedBox2 2 { wide: u8, high: u8, size: MoreSizes }
     Replaced2 ReplacedBox2 2 { wide: u8, tall: u8, size: Size }
@@ -71,7 +71,7 @@ fn a_changed_shape_needs_a_version<E: Backend>() {
     assert_eq!(refusal::<E, Inserted>(), changed(&[variants]));
     let both = ["the key was (id), is now (id, wide)", "field `high` was u8, is now u16"];
     assert_eq!(refusal::<E, Rekeyed>(), changed(&both));
-    assert_eq!(refusal::<E, Indexed>(), changed(&["index `boxes_by_wide` added on (wide)"]));
+    assert_eq!(refusal::<E, Indexed>(), changed(&["unique index `boxes_by_wide` added on (wide)"]));
 }
 
 fn a_version_needs_a_way_there<E: Backend>() {

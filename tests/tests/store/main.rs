@@ -23,6 +23,7 @@ mod batches;
 mod bounds;
 mod cases;
 mod changes;
+mod computed;
 mod concurrency;
 mod conformance;
 mod crashes;

@@ -5,7 +5,7 @@ use schema_core::{Error, Result, Table};
 
 use crate::sql::introspect::{definition, try_writes};
 use crate::sql::tokens;
-use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, join, quote};
+use crate::sql::{COPY_PREFIX, OrFail, QUOTES, Queries, SIDE_PREFIX, join, quote};
 
 /// The SQL table's constraints, for the table that is to be made from `new`. Fails if anything would be lost.
 pub(in crate::sqlite) fn carried_over(
@@ -111,8 +111,9 @@ pub(in crate::sqlite) fn keep_working(
     if rewritten.is_empty() {
         return swap();
     }
-    let all = "SELECT name, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') AND instr(name, ?) <> 1";
-    let all: Vec<(String, bool)> = connection.all(all, [COPY_PREFIX], |row| row.try_into())?;
+    let all = "SELECT name, type = 'view' FROM sqlite_master WHERE type IN ('table', 'view') \
+               AND instr(name, ?) <> 1 AND instr(name, ?) <> 1";
+    let all: Vec<(String, bool)> = connection.all(all, [COPY_PREFIX, SIDE_PREFIX], |row| row.try_into())?;
     let probe = |(name, is_view): &(String, bool)| {
         if *is_view {
             connection.prepare(&format!("SELECT * FROM {}", quote(name))).or_fail().map(|_| 0)
