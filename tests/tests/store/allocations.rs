@@ -42,17 +42,19 @@ fn borrowed_reads_allocate_nothing_per_row() -> Outcome {
     assert_eq!(allocations(|| db.view::<Page, _>((site, 7), |page| page.site == site)), (0, Ok(Some(true))));
     assert_eq!(allocations(|| db.view::<Blob, _>(7, |blob| blob.body.len())), (0, Ok(Some(500))));
     assert_eq!(allocations(|| db.get::<Page>((site, 7)).map(drop)), (3, Ok(())), "one for each owned field");
-    let scans = || {
+    let scans = |db: &schema_rocks::RocksStore<Web>| {
         let mut bytes = 0;
         db.scan::<Page>().prefix((site,)).for_each_view(|page| bytes += page.body.len())?;
         db.index(Page::BY_TITLE).rev().for_each_view(|page| bytes += page.body.len())?;
         db.scan::<Blob>().for_each_view(|blob| bytes += blob.body.len())?;
         Ok::<_, schema_core::Error>(bytes / 1500)
     };
-    let (of_many, rows) = allocations(scans);
+    let (of_many, rows) = allocations(|| scans(&db));
     assert_eq!(rows?, 200);
-    db.delete_range::<Page>((site, 1)..)?;
-    db.delete_range::<Blob>(1..)?;
-    assert_eq!(allocations(scans), (of_many, Ok(1)));
+    let scratch = Scratch::new();
+    let small = scratch.open::<Rocks, Web>()?;
+    small.put(&PageRef { site, number: 0, title: Some("title"), body })?;
+    small.put(&BlobRef { number: 0, body })?;
+    assert_eq!(allocations(|| scans(&small)), (of_many, Ok(1)));
     Ok(())
 }
