@@ -38,6 +38,8 @@ pub struct Capture {
     known: Option<Known>,
     /// Why the log cannot be read until someone else writes the file.
     obstacle: Option<(Revision, Error)>,
+    /// The last position that was waited at, and since when.
+    quiet: Option<(u64, Instant)>,
 }
 
 enum Access {
@@ -79,7 +81,7 @@ impl Capture {
     fn new(path: &Path, role: Role, access: Access) -> Result<Self> {
         let file = Handle::open(path, role)?;
         file.reading(|connection, _| Stored::find(connection))?.ok_or_else(no_log)?;
-        Ok(Self { file, path: path.to_owned(), access, known: None, obstacle: None })
+        Ok(Self { file, path: path.to_owned(), access, known: None, obstacle: None, quiet: None })
     }
 
     /// What is known, if the file has not changed since. This never opens the file.
@@ -309,14 +311,17 @@ impl Log for Capture {
     }
 
     /// SQLite tells no other process of a commit. So this asks for the file's revision, often at first and then
-    /// every 10 ms.
+    /// every 20 ms.
     fn wait(&mut self, position: u64, timeout: Duration) -> Result<()> {
         if self.head()?.position != position {
             return Ok(());
         }
         let started = Instant::now();
+        self.quiet.take_if(|(last, _)| *last != position);
+        let (_, quiet_since) = *self.quiet.get_or_insert((position, started));
         while let Some(left) = timeout.checked_sub(started.elapsed()) {
-            let pause = (started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(10));
+            let pause =
+                (quiet_since.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(20));
             std::thread::sleep(pause.min(left));
             if self.unchanged().is_none() {
                 break;
