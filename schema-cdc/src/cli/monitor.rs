@@ -64,6 +64,7 @@ fn serve(address: &str, health: Arc<Mutex<Health>>) -> Outcome {
     for name in GAUGES {
         metrics::gauge!(name).set(0);
     }
+    metrics::gauge!("schema_cdc_audit_checked_ratio").set(f64::NAN);
     Receiver::report_sinks();
     log::info!("serving http://{}/metrics and /health", server.server_addr());
     std::thread::spawn(move || {

@@ -39,8 +39,8 @@ pub struct History {
     pub(crate) saved: Option<Position>,
     /// The other histories that the database has taken part in, and how far it has come in each.
     pub(crate) follows: Vec<(u64, Position)>,
-    /// The last record that each replaced database sent, newest first.
-    pub(crate) replaced: Vec<Checkpoint>,
+    /// The id of each replaced database and the last record that it sent, newest first.
+    pub(crate) replaced: Vec<(Option<u64>, Checkpoint)>,
 }
 
 /// A history, and the last that was sent in it.
@@ -72,7 +72,7 @@ impl History {
         id: u64,
         database: Option<u64>,
         earlier: impl IntoIterator<Item = (u64, Position)>,
-        mut replaced: Vec<Checkpoint>,
+        mut replaced: Vec<(Option<u64>, Checkpoint)>,
     ) -> Self {
         let mut follows = Vec::<(u64, Position)>::new();
         for (other, reached) in earlier.into_iter().filter(|(other, _)| *other != id) {
@@ -84,6 +84,11 @@ impl History {
         follows.truncate(MAX_EARLIER);
         replaced.truncate(MAX_EARLIER);
         Self { id, database, saved: None, follows, replaced }
+    }
+
+    /// Whether it stands for a mark or a sink's record of format 1.
+    pub(crate) fn is_unnamed(&self) -> bool {
+        self.id == Self::default().id
     }
 
     /// Lets nothing but an accepted database follow.
@@ -103,7 +108,9 @@ impl History {
     /// Judges a frame of the history `other`, for a sink that has this one. `is_newer` says whether the frame's
     /// epoch is later than any that the sink has. A frame of format 1 names no history.
     pub(crate) fn admits(&self, other: Option<&Self>, is_newer: bool) -> Admission {
-        let Some(other) = other else { return if is_newer { Admission::Refused } else { Admission::Late } };
+        let Some(other) = other else {
+            return if is_newer && !self.is_unnamed() { Admission::Refused } else { Admission::Late };
+        };
         let goes_on = match (other.reached_in(self.id), self.saved) {
             _ if other.id == self.id => !self.is_closed(),
             (Some(reached), saved) => Some(reached) >= saved,
@@ -160,6 +167,13 @@ mod tests {
         known.close();
         let others = [history(1, &[]), history(2, &[(1, at(200))]), history(2, &[(1, History::END)])];
         assert_eq!(others.map(|other| known.admits(Some(&other), true)), [Refused, Refused, Current]);
+    }
+
+    #[test]
+    fn a_node_that_was_last_heard_from_in_format_1_is_followed_only_by_itself() {
+        let judge = |other: Option<History>| History::default().admits(other.as_ref(), true);
+        let others = [None, Some(history(2, &[(0, at(1))])), Some(history(2, &[]))];
+        assert_eq!(others.map(judge), [Late, Current, Refused]);
     }
 
     #[test]

@@ -73,7 +73,7 @@ impl Candidate {
     /// The records that must be looked for in its log, before it can be judged.
     pub(crate) fn in_question(&self, tip: &Tip) -> Vec<Anchor> {
         let cursors = self.cursors().map(|cursor| cursor.at);
-        let replaced = tip.history.replaced.iter().copied();
+        let replaced = tip.history.replaced.iter().map(|(_, last)| *last);
         cursors.chain(replaced).chain([tip.sent]).map(|checkpoint| checkpoint.anchor).collect()
     }
 
@@ -100,17 +100,25 @@ impl Candidate {
         self.histories().filter(|(id, _)| *id == history.id).map(|(_, reached)| reached).max()
     }
 
+    /// Whether it is the database that `history` replaced. Copies that share an id differ by their last record.
+    pub(crate) fn is(&self, (id, last): &(Option<u64>, Checkpoint), history: &History) -> bool {
+        let is_by_id = id.is_some() && *id == self.identity.id && *id != history.database;
+        is_by_id || self.has(*last) || self.own_cursor.as_ref().is_some_and(|cursor| cursor.at == *last)
+    }
+
+    /// Whether it was once accepted instead of this history, which a restored destination has again.
+    pub(crate) fn was_accepted_over(&self, history: &History) -> bool {
+        self.reached_in(history) == Some(History::END)
+    }
+
     /// The hold that it gets, unless it continues `tip`. `earlier` is the hold that the mark has.
     pub(crate) fn judge(&self, tip: &Tip, earlier: Option<Hold>, now_ms: i64) -> Option<Hold> {
         let history = &tip.history;
         if self.has(tip.sent) && !history.is_closed() {
             return None;
         }
-        let is_same_database = history.database.is_none_or(|id| Some(id) == self.identity.id);
-        let was_replaced = history
-            .replaced
-            .iter()
-            .any(|last| self.has(*last) || self.own_cursor.as_ref().is_some_and(|cursor| cursor.at == *last));
+        let is_same_database = history.is_unnamed() || history.database == self.identity.id;
+        let was_replaced = history.replaced.iter().any(|replaced| self.is(replaced, history));
         let reason = match () {
             () if was_replaced => Reason::Replaced,
             () if !is_same_database => Reason::Stranger,
@@ -129,7 +137,7 @@ impl Candidate {
         // Its log may have been cut since it was first held, which must not set it free.
         let earlier = earlier.filter(|earlier| earlier.is_same(&hold) && earlier.reached == reached);
         let goes_on =
-            reached == Some(History::END) || (reason == Reason::Restored && self.only_lost_log(tip));
+            self.was_accepted_over(history) || (reason == Reason::Restored && self.only_lost_log(tip));
         earlier.or((!goes_on).then_some(hold))
     }
 
@@ -163,7 +171,10 @@ mod tests {
     /// Database 7 has sent record 120, and saved its cursor at `saved`.
     fn tip(saved: Option<u64>) -> Tip {
         let saved = saved.map(|position| record(position).position());
-        let history = History { saved, ..History::new(1, Some(7), [], vec![record(900)]) };
+        let history = History {
+            saved,
+            ..History::new(1, Some(7), [], vec![(Some(7), record(900)), (Some(8), record(950))])
+        };
         Tip { history, sent: record(120), sent_ms: Some(1000) }
     }
 
@@ -213,6 +224,17 @@ mod tests {
         let stranger = Candidate { identity: Identity::default(), ..database(Some(100), &[150]) };
         assert_eq!(reason(&stranger, &tip(Some(100))), Some(Reason::Stranger));
         assert_eq!(reason(&database(None, &[900]), &tip(None)), Some(Reason::Replaced));
+        let pruned =
+            Candidate { identity: Identity { id: Some(8), oldest_ms: None }, ..database(None, &[990]) };
+        assert_eq!(reason(&pruned, &tip(None)), Some(Reason::Replaced));
+    }
+
+    #[test]
+    fn a_database_with_an_id_is_a_stranger_to_a_history_that_had_none() {
+        let mut tip = tip(None);
+        tip.history.database = None;
+        tip.history.replaced.clear();
+        assert_eq!(reason(&database(None, &[121]), &tip), Some(Reason::Stranger));
     }
 
     #[test]

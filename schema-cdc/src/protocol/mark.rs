@@ -76,16 +76,17 @@ impl Mark {
         fresh_id: u64,
     ) {
         let Tip { history, sent, .. } = self.tip();
-        let is_new = is_replacement || history.id == History::default().id || history.is_closed();
+        let is_replacement = is_replacement || database.was_accepted_over(&history);
+        let is_new = is_replacement || history.is_unnamed();
         let reached = if is_replacement { History::END } else { sent.position() };
         let left = (is_new && !self.is_blank()).then_some((history.id, reached));
         // With the mark lost, the cursor still knows which databases were replaced.
         let own = database.own_cursor.as_ref().filter(|_| self.is_blank());
         let mut replaced = own.map_or(&history, |cursor| &cursor.history).replaced.clone();
-        replaced.retain(|last| !database.has(*last));
+        replaced.retain(|replaced| !database.is(replaced, &history));
         // A database that lost its rows replaces only itself.
         if is_replacement && !database.has(sent) {
-            replaced.insert(0, sent);
+            replaced.insert(0, (history.database, sent));
         }
         // A sink may have any history that the database took part in, as when it was written directly for a while.
         let inherited = history.follows.iter().copied().filter(|_| !is_new);
@@ -119,7 +120,7 @@ pub enum Notice {
     Lost(u64),
     /// A sink drops the frames of the history with this id, and has this one.
     Refused(u64, Tip),
-    /// An operator has accepted this database; with `None`, the one that the mark says is held.
+    /// An operator has accepted this database; with `None`, whichever is held.
     Accepted(Option<Hold>),
 }
 
@@ -151,10 +152,11 @@ impl Greeting {
     pub fn new<'n>(mut mark: Option<Mark>, notices: impl IntoIterator<Item = &'n Notice>) -> Self {
         let mut epoch = mark.as_ref().map_or(0, |mark| mark.epoch);
         let mut accepted = Vec::new();
+        let mut held = mark.as_ref().and_then(|mark| mark.hold);
         for notice in notices {
             match notice {
                 Notice::Epoch(known) => epoch = epoch.max(*known),
-                Notice::Accepted(hold) => accepted.extend(hold.or(mark.as_ref().and_then(|mark| mark.hold))),
+                Notice::Accepted(hold) => accepted.extend(hold.or(held)),
                 _ => {}
             }
             let Some(mark) = mark.as_mut().filter(|mark| notice.concerns(mark)) else { continue };
@@ -163,6 +165,7 @@ impl Greeting {
                 // The database is judged against the sink's history, as if that mark had never been lost.
                 Notice::Refused(_, tip) => {
                     epoch = epoch.max(tip.sent.epoch);
+                    held = Some(Hold::of_frames(tip, Some(&mark.history), 0));
                     *mark = Mark { audit: mark.audit.clone(), hold: mark.hold, ..Mark::at(tip.clone()) };
                 }
                 Notice::Accepted(_) => {}
@@ -188,6 +191,14 @@ mod tests {
         let refused = |history| Notice::Refused(history, mark(3, 2).tip());
         assert_eq!([Notice::Lost(4), Notice::Epoch(5), refused(9)].map(resumes), [true; 3]);
         assert_eq!([Notice::Lost(5), Notice::Epoch(6), refused(1), Notice::Resend].map(resumes), [false; 4]);
+    }
+
+    #[test]
+    fn an_accept_at_the_broker_counts_only_for_a_database_that_was_held_or_refused_before_it() {
+        let refused = Notice::Refused(1, mark(3, 2).tip());
+        let accepted = |notices: [&Notice; 2]| Greeting::new(Some(mark(5, 1)), notices).accepted.len();
+        assert_eq!(accepted([&refused, &Notice::Accepted(None)]), 1);
+        assert_eq!(accepted([&Notice::Accepted(None), &refused]), 0);
     }
 
     #[test]

@@ -10,6 +10,11 @@ pub trait Destination: Send {
     /// Takes the node's name, so that no second agent runs under it. It is called again after any failure.
     fn claim(&mut self, node: &str) -> Outcome<Greeting>;
 
+    /// Lets go of the name until the next `claim`, so that a held database does not keep the right one out.
+    fn release(&mut self, node: &str) {
+        let _ = node;
+    }
+
     /// Records `mark`, then sends `frame`. Returns once both are safe.
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome;
 

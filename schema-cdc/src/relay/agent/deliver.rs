@@ -47,6 +47,10 @@ impl<L: Log> Agent<L> {
             self.mark.sent = reached.anchor();
         }
         self.mark.sent_ms = Some(started_ms);
+        // A file of format 1 gets its id when a writer first opens it, perhaps beside a read-only agent.
+        if self.mark.history.database.is_none() {
+            self.mark.history.database = self.feed.log().identity()?.id;
+        }
         let count = frame.changes.len();
         self.send(frame)?;
         self.is_recorded = !has_moved;
@@ -112,11 +116,8 @@ impl<L: Log> Agent<L> {
     }
 }
 
-/// Whether a sink that has all changes up to `reached` would end with no rows at all.
+/// Whether a sink that has all changes up to `reached` would end with no rows in any captured table.
 fn has_no_rows(log: &mut impl Log, coverage: &Coverage, reached: Anchor) -> Outcome<bool> {
-    if coverage.spared().next().is_some() {
-        return Ok(false);
-    }
     for layout in &coverage.tables {
         if log.chunk(&layout.table, None, 1)?.is_some_and(|chunk| !chunk.rows.is_empty()) {
             return Ok(false);

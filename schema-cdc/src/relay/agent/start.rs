@@ -81,6 +81,7 @@ impl<L: Log> Agent<L> {
         self.mark.hold = Some(hold);
         let frame = Frame { hold: Some(hold), ..Frame::new(&self.node, self.mark.epoch) };
         self.destination.deliver(&self.node, &self.mark, Some(frame))?;
+        self.destination.release(&self.node);
         Err(Failure::Held(self.node.clone(), hold.reason))
     }
 

@@ -61,11 +61,7 @@ impl Receiver {
 
     /// Raises floors whose rows are all in. If that would leave the node no rows, it is held instead.
     pub(super) fn end_snapshots(&mut self, node: &Node, epoch: u64, ended: &Deferred) -> Outcome {
-        let sequence = ended.floors.iter().map(|floor| floor.begin).max().unwrap_or(0);
-        if ended.leaves_no_rows
-            && epoch >= node.epoch
-            && self.has_rows_before(node, Position { epoch, sequence })?
-        {
+        if ended.leaves_no_rows && epoch >= node.epoch && self.would_erase_rows(node, epoch, &ended.floors)? {
             let node = self.state().update_node(&node.name, Node::hold_as_emptied)?;
             self.refuse(&node, node.history.as_ref());
             return Ok(());
@@ -76,10 +72,13 @@ impl Receiver {
     }
 
     /// Later rows do not count, since they may have overtaken the floor. A sink that cannot be read back has none.
-    fn has_rows_before(&mut self, node: &Node, floor: Position) -> Outcome<bool> {
+    fn would_erase_rows(&mut self, node: &Node, epoch: u64, floors: &[Floor]) -> Outcome<bool> {
         let mut tables = BTreeSet::from_iter(self.sink.tables(&node.name)?);
         tables.extend(node.tables.iter().map(|layout| layout.table.clone()));
         for table in &tables {
+            let covering = floors.iter().filter(|floor| floor.table.as_ref().is_none_or(|own| own == table));
+            let Some(sequence) = covering.map(|floor| floor.begin).max() else { continue };
+            let floor = Position { epoch, sequence };
             let mut cursor = Vec::new();
             loop {
                 let rows = match self.sink.digests(&node.name, table, &mut cursor) {

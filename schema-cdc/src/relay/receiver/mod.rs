@@ -18,7 +18,7 @@ use self::floors::Pending;
 use super::control::Chore;
 use super::versions::{Lifted, Watched};
 use crate::Outcome;
-use crate::protocol::{Deferred, Frame, History, Notice};
+use crate::protocol::{Deferred, Frame, History, Hold, Notice};
 use crate::sink::state::{Kind, Letter, MAX_KEPT_BYTES, Node, Revision, State};
 use crate::sink::{Row, Sink};
 
@@ -73,10 +73,7 @@ impl Receiver {
     /// Applies a frame, unless it is a stranger's. It is safe once the sink has committed.
     pub fn receive(&mut self, mut frame: Frame) -> Outcome {
         if let Some(hold) = frame.hold {
-            return self
-                .state()
-                .update_node(&frame.node, |node| node.record_hold(hold, frame.epoch))
-                .map(drop);
+            return self.record_hold(&frame, hold);
         }
         if frame.is_blank() || !self.admit(&frame)? {
             return Ok(());
@@ -104,8 +101,24 @@ impl Receiver {
         Ok(())
     }
 
+    /// If the hold is against another history than the sink has, the agent is told that one.
+    fn record_hold(&mut self, frame: &Frame, hold: Hold) -> Outcome {
+        let node = self.state().update_node(&frame.node, |node| node.record_hold(hold, frame.epoch))?;
+        if node.hold.is_none_or(|recorded| !recorded.is_same(&hold))
+            && let Some(notice) = node.refusal(hold.history)
+        {
+            self.notify(&node.name, notice);
+        }
+        Ok(())
+    }
+
     /// Returns whether the frame's rows are its node's. If not, its agent is to be told.
     fn admit(&mut self, frame: &Frame) -> Outcome<bool> {
+        if let Some(history) = &frame.history
+            && self.state().has_current(&frame.node, history)?
+        {
+            return Ok(true);
+        }
         let mut is_admitted = false;
         let node = self.state().update_node(&frame.node, |node| is_admitted = node.admit(frame))?;
         if !is_admitted {
@@ -118,7 +131,7 @@ impl Receiver {
         if let Some(hold) = node.hold {
             warn_once(format!("dropping the frames of node `{}`: {}", node.name, hold.reason));
         }
-        if let Some(notice) = history.and_then(|history| node.refusal(history)) {
+        if let Some(notice) = history.and_then(|history| node.refusal(history.id)) {
             self.notify(&node.name, notice);
         }
     }

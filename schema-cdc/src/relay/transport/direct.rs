@@ -28,6 +28,10 @@ impl Destination for Receiver {
         Ok(Greeting::new(mark, &notices))
     }
 
+    fn release(&mut self, node: &str) {
+        self.state().unlock(node);
+    }
+
     fn deliver(&mut self, node: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
         self.idle(node)?;
         let Some(revision) = self.sink.state().replace_mark(node, self.marks.get(node), mark)? else {

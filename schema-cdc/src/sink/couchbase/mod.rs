@@ -191,6 +191,17 @@ impl Records for CouchbaseSink {
         Ok(ids.iter().filter_map(|id| id.strip_prefix(id::RECORD)).map(str::to_owned).collect())
     }
 
+    fn release(&mut self, node: &str) {
+        if let Some(session) = &mut self.session
+            && let Some(lease) = session.leases.remove(node)
+        {
+            // If this fails, the lease lapses.
+            let _ = session
+                .runtime
+                .block_on(async { tokio::time::timeout(RELEASE_TIMEOUT, lease.release()).await });
+        }
+    }
+
     fn claim(&mut self, node: &str) -> Outcome {
         let owner = self.owner.clone();
         let term = self.keyspace.lease;

@@ -131,6 +131,10 @@ impl Records for FileRecords {
         self.connection.all(select, [prefix], |row| row.get(0)).map_err(|error| self.failed(error.into()))
     }
 
+    fn release(&mut self, node: &str) {
+        self.claims.remove(node);
+    }
+
     /// The system releases the lock when its process dies, so a killed agent can start again at once.
     fn claim(&mut self, node: &str) -> Outcome {
         if self.claims.contains_key(node) {

@@ -36,6 +36,10 @@ impl State<'_> {
         self.0.claim(node)
     }
 
+    pub(crate) fn unlock(self, node: &str) {
+        self.0.release(node);
+    }
+
     /// The mark of a node that sends straight to this sink.
     pub(crate) fn mark(self, node: &str) -> Outcome<(Option<Mark>, Revision)> {
         let key = mark_key(node);

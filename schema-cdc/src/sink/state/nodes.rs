@@ -129,7 +129,9 @@ impl Node {
     fn tip(&self) -> Option<Tip> {
         let sent = Checkpoint { epoch: self.epoch, anchor: self.progress.unwrap_or_default().anchor };
         let sent_ms = self.progress.map(|progress| progress.as_of_ms);
-        Some(Tip { history: self.history.clone()?, sent, sent_ms })
+        // A node that was last heard from in format 1 has rows to protect too.
+        let history = self.history.clone().or_else(|| self.progress.map(|_| History::default()))?;
+        Some(Tip { history, sent, sent_ms })
     }
 
     /// Records a hold that was met in `epoch`, unless another history has come since.
@@ -146,9 +148,9 @@ impl Node {
         self.hold = Some(Hold { since_ms: earlier.unwrap_or(hold).since_ms, ..hold });
     }
 
-    /// Tells the sender of this history that its frames are dropped.
-    pub(crate) fn refusal(&self, refused: &History) -> Option<Notice> {
-        Some(Notice::Refused(refused.id, self.tip()?))
+    /// Tells the sender of the history with this id that the sink has another.
+    pub(crate) fn refusal(&self, refused: u64) -> Option<Notice> {
+        Some(Notice::Refused(refused, self.tip()?))
     }
 
     /// Tells a held agent that it is accepted, if it is.
@@ -185,6 +187,17 @@ impl State<'_> {
     /// The nodes that the sink has heard of, by name.
     pub fn nodes(self) -> Outcome<Vec<Node>> {
         Ok(self.0.load_all(NODE)?.into_iter().filter(Node::is_known).collect())
+    }
+
+    /// Whether the node has this very history and no hold, as at nearly every frame. Its tables are not parsed.
+    pub(crate) fn has_current(self, name: &str, history: &History) -> Outcome<bool> {
+        #[derive(Deserialize)]
+        struct Brief {
+            history: Option<History>,
+            hold: Option<Hold>,
+        }
+        let known = self.0.load::<Brief>(&format!("{NODE}{name}"))?;
+        Ok(known.is_some_and(|known| known.history.as_ref() == Some(history) && known.hold.is_none()))
     }
 
     pub(crate) fn node(self, name: &str) -> Outcome<Node> {

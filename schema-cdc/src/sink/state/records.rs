@@ -26,6 +26,10 @@ pub trait Records: Send {
     /// Locks a node's name until this is dropped, or fails with [`Failure::NodeTaken`](crate::Failure::NodeTaken). Its agent calls it
     /// again before each delivery.
     fn claim(&mut self, node: &str) -> Outcome;
+    /// Lets go of a node's name early.
+    fn release(&mut self, node: &str) {
+        let _ = node;
+    }
 }
 
 impl dyn Records + '_ {

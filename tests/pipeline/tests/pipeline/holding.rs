@@ -246,6 +246,65 @@ fn a_database_that_lost_every_row_unseen_is_held_and_one_that_deleted_them_is_no
 }
 
 #[test]
+fn a_withheld_table_does_not_let_a_snapshot_empty_the_others() {
+    let site = Site::new();
+    set_up(&site, "a.db");
+    site.sql("a.db", "CREATE TABLE secrets (v)");
+    site.ok(&["enable", "a.db", "--exclude", "secrets"]);
+    site.ok(&agent("a.db", "edge", SINK));
+    site.sql("a.db", "CREATE TABLE later (v); DROP TABLE t; CREATE TABLE t (id INTEGER PRIMARY KEY, v)");
+    is_held(&site, &agent("a.db", "edge", SINK), "has lost every row");
+}
+
+#[test]
+fn a_held_agent_does_not_keep_the_right_one_out() {
+    let cluster = Cluster::start();
+    for url in [SINK.to_owned(), fleet_url(), cluster.url("")] {
+        let site = Site::new();
+        set_up(&site, "a.db");
+        set_up(&site, "b.db");
+        site.ok(&agent("a.db", "edge", &url));
+        let stranger = site.spawn(&agent("b.db", "edge", &url)[..6]);
+        eventually(|| ensure(stranger.log().contains("is held"), "the stranger is not held"));
+        // It takes the name for an instant at each retry.
+        eventually(|| {
+            ensure(site.command(&agent("a.db", "edge", &url)).output().unwrap().status.success(), &url)
+        });
+    }
+}
+
+#[test]
+fn an_accept_outlasts_a_restore_of_the_sink_and_vouches_for_no_backup() {
+    let site = Site::new();
+    set_up(&site, "a.db");
+    set_up(&site, "b.db");
+    site.ok(&agent("a.db", "edge", SINK));
+    copy(&site, "sink.db", "old-sink.db");
+    site.ok(&with(agent("b.db", "edge", SINK), "--replace"));
+    copy(&site, "b.db", "backup.db");
+    copy(&site, "old-sink.db", "sink.db");
+    write(&site, "b.db");
+    site.ok(&agent("b.db", "edge", SINK));
+    is_held(&site, &agent("backup.db", "edge", SINK), RESTORED);
+    is_held(&site, &with(agent("a.db", "edge", SINK), "--replace"), REPLACED);
+    assert_eq!(site.mirrors("b.db", "edge", "sink.db"), Ok(()));
+}
+
+#[test]
+fn a_stranger_can_be_accepted_at_a_sink_whose_own_mark_is_outdated() {
+    let (site, url) = (Site::new(), fleet_url());
+    set_up(&site, "a.db");
+    set_up(&site, "b.db");
+    site.ok(&agent("a.db", "edge", SINK));
+    site.ok(&agent("a.db", "edge", &url));
+    site.ok(&consume(&url, SINK));
+    is_held(&site, &agent("b.db", "edge", SINK), STRANGER);
+    site.ok(&["accept-node", "edge", "--at", SINK]);
+    site.ok(&agent("b.db", "edge", SINK));
+    assert_eq!(site.mirrors("b.db", "edge", "sink.db"), Ok(()));
+}
+
+#[test]
 fn replace_takes_any_backup_any_number_of_times_and_a_new_database() {
     let site = Site::new();
     let send = |db| {

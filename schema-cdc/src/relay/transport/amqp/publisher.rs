@@ -149,6 +149,10 @@ impl Destination for Publisher {
         })
     }
 
+    fn release(&mut self, _: &str) {
+        self.disconnect();
+    }
+
     fn deliver(&mut self, _: &str, mark: &Mark, frame: Option<Frame>) -> Outcome {
         let limit = self.max_message;
         let (Session { link, marks, .. }, runtime) = self.connect()?;
