@@ -35,7 +35,7 @@ fn an_idle_agent_never_writes_the_source() {
 
 /// The statement that `docs/relay.md` gives to applications, keeping changes for `time`.
 fn documented_delete(time: &str) -> String {
-    let page = include_str!("../../../../../docs/relay.md");
+    let page = include_str!("../../../docs/relay.md");
     let statement = &page[page.find("DELETE FROM _cdc_log").unwrap()..];
     statement.split(';').next().unwrap().replace("-1 day", time)
 }

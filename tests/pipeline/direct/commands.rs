@@ -9,7 +9,7 @@ const COMMANDS: &str = "enable release disable tail status agent consume verify 
 
 #[test]
 fn every_command_has_help_and_is_in_the_reference() {
-    let (site, reference) = (Site::new(), include_str!("../../../../../docs/commands.md"));
+    let (site, reference) = (Site::new(), include_str!("../../../docs/commands.md"));
     let overview = site.ok(&["--help"]);
     assert_has(&overview, "Exit status");
     assert_has(&site.ok(&["--version"]), env!("CARGO_PKG_VERSION"));

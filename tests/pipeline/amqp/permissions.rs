@@ -10,7 +10,7 @@ use super::fleet::{Fleet, SINK, logs, says};
 use crate::broker::shared;
 use crate::support::{ensure, eventually};
 
-const MANUAL: &str = include_str!("../../../../../docs/rabbitmq.md");
+const MANUAL: &str = include_str!("../../../docs/rabbitmq.md");
 
 /// Adds `user` with the permissions of the manual's user `model`, and returns its URL.
 fn add_user(user: &str, model: &str) -> String {
