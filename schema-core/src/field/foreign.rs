@@ -1,33 +1,10 @@
 //! Fields from other crates, each behind the feature of that crate's name.
 
-/// Stores `$ty` as the field `$stored`. A type that cannot read every such field needs a `$shape` of its own.
-#[cfg(any(feature = "uuid", feature = "chrono", feature = "bytes"))]
-macro_rules! stored_as {
-    ($ty:ty, $stored:ty, $shape:expr, $write:expr, $read:expr) => {
-        #[diagnostic::do_not_recommend]
-        impl $crate::Field for $ty {
-            const FORM: $crate::field::Form = <$stored>::FORM;
-
-            fn shape() -> CodecResult<$crate::Shape> {
-                Ok($shape)
-            }
-            fn encode<E: $crate::codec::Encoder>(&self, to: &mut E) -> CodecResult {
-                let write: fn(&Self, &mut E) -> CodecResult = $write;
-                write(self, to)
-            }
-            fn decode<'a, D: $crate::codec::Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
-                let read: fn($stored) -> CodecResult<Self> = $read;
-                read(<$stored>::decode(from)?)
-            }
-        }
-    };
-}
-
 #[cfg(feature = "uuid")]
 mod uuid {
     use crate::Shape;
-    use crate::codec::CodecResult;
     use crate::field::scalars::key_part;
+    use crate::field::stored_as::stored_as;
     use crate::field::{KeyPart, Ordered};
 
     stored_as!(uuid::Uuid, [u8; 16], Shape::Fixed(16), |id, to| id.as_bytes().encode(to), |bytes| Ok(
@@ -39,7 +16,7 @@ mod uuid {
 #[cfg(feature = "bytes")]
 mod bytes {
     use crate::Shape;
-    use crate::codec::CodecResult;
+    use crate::field::stored_as::stored_as;
     use crate::field::{KeyPart, Ordered};
 
     stored_as!(bytes::Bytes, Vec<u8>, Shape::Bytes, |bytes, to| u8::encode_vec(bytes, to), |bytes| Ok(
@@ -52,45 +29,135 @@ mod bytes {
     }
 }
 
-/// Times are text of fixed width, which sorts in order and which SQLite's date functions read.
+/// Text keeps the scale, so `1.50` reads back as `1.50`. It does not sort as the numbers do.
+#[cfg(feature = "rust_decimal")]
+mod rust_decimal {
+    use crate::Shape;
+    use crate::codec::CodecError;
+    use crate::field::stored_as::stored_as;
+
+    stored_as!(
+        rust_decimal::Decimal,
+        String,
+        Shape::Text,
+        |number, to| number.to_string().encode(to),
+        |text| { Self::from_str_exact(&text).map_err(CodecError::new) }
+    );
+}
+
 #[cfg(feature = "chrono")]
 mod chrono {
-    use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike, Utc};
+    use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 
-    use crate::codec::{CodecError, CodecResult, Encoder};
+    use crate::Shape;
     use crate::field::scalars::key_part;
+    use crate::field::stored_as::stored_as;
+    use crate::field::times::{parse, write_date, write_date_time};
     use crate::field::{KeyPart, Ordered};
-    use crate::{Field, Shape};
 
-    fn date(date: NaiveDate) -> CodecResult<String> {
-        if (0..=9999).contains(&date.year()) {
-            Ok(date.to_string())
-        } else {
-            Err(CodecError::new(format_args!("{date} is outside the years 0 to 9999; store it with `json`")))
-        }
-    }
-
-    fn date_time(at: NaiveDateTime, zone: &str, to: &mut impl Encoder) -> CodecResult {
-        if at.nanosecond() >= 1_000_000_000 && at.second() != 59 {
-            return Err(CodecError::new("a leap second that does not follow second 59 has no text form"));
-        }
-        format!("{}T{}{zone}", date(at.date())?, at.format("%H:%M:%S%.9f")).encode(to)
-    }
-
-    fn parse<T: std::str::FromStr<Err = chrono::ParseError>>(text: &str) -> CodecResult<T> {
-        text.replacen(' ', "T", 1).parse().map_err(CodecError::new)
-    }
-
-    stored_as!(NaiveDate, String, Shape::Date, |day, to| date(*day)?.encode(to), |text| parse(&text));
-    stored_as!(NaiveDateTime, String, Shape::DateTime, |at, to| date_time(*at, "", to), |text| parse(&text));
+    stored_as!(NaiveDate, String, Shape::Date, |day, to| write_date(*day, to), |text| parse(&text));
+    stored_as!(NaiveDateTime, String, Shape::DateTime, |at, to| write_date_time(*at, "", to), |text| parse(
+        &text
+    ));
     stored_as!(
         DateTime<Utc>,
         String,
         Shape::UtcDateTime,
-        |at, to| date_time(at.naive_utc(), "Z", to),
+        |at, to| write_date_time(at.naive_utc(), "Z", to),
         |text| parse(&text)
     );
     key_part!(NaiveDate, by_value);
     key_part!(NaiveDateTime, by_value);
     key_part!(DateTime<Utc>, by_value);
+}
+
+#[cfg(feature = "jiff")]
+mod jiff {
+    use jiff::Timestamp;
+    use jiff::civil::{Date, DateTime};
+    use jiff::tz::Offset;
+
+    use crate::Shape;
+    use crate::codec::{CodecError, CodecResult, Encoder};
+    use crate::field::scalars::key_part;
+    use crate::field::stored_as::stored_as;
+    use crate::field::times::{Nanos, parse_date, parse_date_time, parse_instant};
+    use crate::field::{KeyPart, Ordered};
+
+    const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+    // A `Timestamp` ends a day before a `DateTime` does, so civil times do not pass through one.
+    fn nanos(at: DateTime) -> Nanos {
+        Nanos(at.duration_since(EPOCH).as_nanos())
+    }
+
+    fn civil(nanos: Nanos) -> CodecResult<DateTime> {
+        EPOCH.checked_add(jiff::SignedDuration::from_nanos_i128(nanos.0)).map_err(CodecError::new)
+    }
+
+    fn write_date(day: Date, to: &mut impl Encoder) -> CodecResult {
+        nanos(day.into()).write_date(to)
+    }
+
+    stored_as!(Date, String, Shape::Date, |day, to| write_date(*day, to), |text| {
+        civil(parse_date(&text)?).map(DateTime::date)
+    });
+    stored_as!(DateTime, String, Shape::DateTime, |at, to| nanos(*at).write_date_time(to), |text| {
+        civil(parse_date_time(&text)?)
+    });
+    stored_as!(
+        Timestamp,
+        String,
+        Shape::UtcDateTime,
+        |at, to| Nanos(at.as_nanosecond()).write_instant(to),
+        |text| { Offset::UTC.to_timestamp(civil(parse_instant(&text)?)?).map_err(CodecError::new) }
+    );
+    key_part!(Date, by_value);
+    key_part!(DateTime, by_value);
+    key_part!(Timestamp, by_value);
+}
+
+#[cfg(feature = "time")]
+mod time {
+    use time::{Date, OffsetDateTime, PrimitiveDateTime, UtcDateTime};
+
+    use crate::Shape;
+    use crate::codec::{CodecError, CodecResult};
+    use crate::field::scalars::key_part;
+    use crate::field::stored_as::stored_as;
+    use crate::field::times::{Nanos, parse_date, parse_date_time, parse_instant};
+    use crate::field::{KeyPart, Ordered};
+
+    fn nanos(at: PrimitiveDateTime) -> Nanos {
+        Nanos(at.as_utc().unix_timestamp_nanos())
+    }
+
+    fn utc(nanos: Nanos) -> CodecResult<UtcDateTime> {
+        UtcDateTime::from_unix_timestamp_nanos(nanos.0).map_err(CodecError::new)
+    }
+
+    stored_as!(Date, String, Shape::Date, |day, to| nanos(day.midnight()).write_date(to), |text| {
+        utc(parse_date(&text)?).map(UtcDateTime::date)
+    });
+    stored_as!(PrimitiveDateTime, String, Shape::DateTime, |at, to| nanos(*at).write_date_time(to), |text| {
+        utc(parse_date_time(&text)?).map(|at| Self::new(at.date(), at.time()))
+    });
+    stored_as!(
+        UtcDateTime,
+        String,
+        Shape::UtcDateTime,
+        |at, to| Nanos(at.unix_timestamp_nanos()).write_instant(to),
+        |text| utc(parse_instant(&text)?)
+    );
+    stored_as!(
+        OffsetDateTime,
+        String,
+        Shape::UtcDateTime,
+        |at, to| Nanos(at.unix_timestamp_nanos()).write_instant(to),
+        |text| utc(parse_instant(&text)?).map(Self::from)
+    );
+    key_part!(Date, by_value);
+    key_part!(PrimitiveDateTime, by_value);
+    key_part!(UtcDateTime, by_value);
+    key_part!(OffsetDateTime, by_value);
 }

@@ -1,12 +1,16 @@
 //! The types that a table's fields may have.
 
 pub mod adapters;
+mod addresses;
 mod borrowed;
 mod collections;
 mod decoder;
 mod foreign;
 mod ordered;
 mod scalars;
+mod standard;
+mod stored_as;
+mod times;
 
 pub use borrowed::Borrowed;
 pub(crate) use decoder::AsField;
@@ -18,8 +22,8 @@ use crate::{Member, Shape, Variant};
 
 /// A value that a table can store. Derive it for newtypes, nested structs and enums.
 ///
-/// It is built in for integers, `bool`, floats, `String`, `[u8; N]`, `Option`, `Vec`, `Box`, tuples and the
-/// standard maps and sets, and behind features of the same names for `uuid`, `chrono` and `bytes`.
+/// It is built in for the standard library's numbers, text, times, addresses, paths, pointers and collections,
+/// and behind features of the same names for `bytes`, `chrono`, `jiff`, `rust_decimal`, `time` and `uuid`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored in a table",
     label = "this type has no `Field`",

@@ -40,7 +40,6 @@ macro_rules! key_part {
         }
     };
 }
-#[cfg(any(feature = "uuid", feature = "chrono"))]
 pub(super) use key_part;
 
 integer!(uint Uint u8, 8,

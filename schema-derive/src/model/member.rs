@@ -114,7 +114,8 @@ impl<'a> Member<'a> {
 
 /// Whether a type is `owner`, or a standard container of it. The compiler finds any other recursion.
 pub(super) fn holds(ty: &Type, owner: &Ident) -> bool {
-    const CONTAINERS: [&str; 7] = ["Box", "Option", "Vec", "BTreeMap", "BTreeSet", "HashMap", "HashSet"];
+    const CONTAINERS: [&str; 9] =
+        ["Arc", "Box", "Option", "Vec", "VecDeque", "BTreeMap", "BTreeSet", "HashMap", "HashSet"];
     match ty {
         Type::Group(group) => holds(&group.elem, owner),
         Type::Tuple(tuple) => tuple.elems.iter().any(|item| holds(item, owner)),

@@ -16,6 +16,7 @@ macro_rules! on_both {
 mod codecs;
 mod hygiene;
 mod ordered;
+mod standard;
 mod values;
 mod views;
 

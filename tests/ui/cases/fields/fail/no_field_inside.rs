@@ -1,10 +1,10 @@
 // Mistake: the same inside a container or a nested type
-// Fix: derive `Field`; for `usize`, use `u64`
+// Fix: derive `Field`; for `Instant`, use `SystemTime`
 use schema_core::prelude::*;
 
 #[derive(Field)]
 struct Basket {
-    counts: Vec<usize>, // error
+    starts: Vec<std::time::Instant>, // error
 }
 
 fn main() {}
