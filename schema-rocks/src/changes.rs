@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rocksdb::WriteBatch;
 use schema_core::changes::{
-    Anchor, Bookmark, Change, Chunk, Entry, Identity, Layout, Log, Op, PAGE_BYTES, Page, Resume, no_log,
-    now_ms,
+    Anchor, Bookmark, Change, Chunk, Entry, Identity, Layout, Log, Op, PAGE_BYTES, Page, Resume, Watchers,
+    no_log, now_ms,
 };
 use schema_core::{Cell, Error, Result, Table};
 use xxhash_rust::xxh3::xxh3_64;
@@ -117,6 +117,10 @@ fn captured(table: &Table, mut cells: Vec<Cell>) -> Vec<Cell> {
 impl Log for RocksLog {
     fn path(&self) -> Option<&Path> {
         Some(self.primary.families.db().path())
+    }
+
+    fn watchers(&self) -> Option<&Watchers> {
+        Some(&self.primary.watchers)
     }
 
     fn head(&mut self) -> Result<Anchor> {

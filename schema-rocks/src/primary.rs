@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rocksdb::{FlushOptions, ReadOptions, WriteBatch, WriteOptions};
 use schema_core::backend::{GroupSync, Placement, Retention, TemporaryFolder, Writer, WriterGuard};
-use schema_core::changes::Bookmark;
+use schema_core::changes::{Bookmark, Watchers};
 use schema_core::{Durability, Error, Result};
 
 use crate::families::{Families, Set};
@@ -27,6 +27,7 @@ pub(crate) struct Primary {
     pub families: Families,
     pub tables: Arc<[Stored]>,
     pub log: Option<LogState>,
+    pub watchers: Watchers,
     pub recent: Recent,
     pub gaps: Gaps,
     writer: Writer<()>,
@@ -57,6 +58,7 @@ impl Primary {
             recent: Recent::new(options.tuning.row_cache(), families.names().iter().map(is_untuned)),
             gaps: Gaps::new(families.names().len()),
             log: LogState::load(&families)?,
+            watchers: Watchers::default(),
             families,
             tables,
             writer: Writer::new(()),
@@ -145,6 +147,7 @@ impl Primary {
         if let Some(keep_from) = log.due_cut(self.retention)
             && self.families.records::<Bookmark>(meta::CURSOR)?.iter().all(|(_, cursor)| cursor.is_forgotten)
         {
+            let keep_from = self.watchers.slowest(keep_from);
             log.delete_before(keep_from, &self.families, &mut batch);
             let ticket = log.append(&self.families, batch, records, write)?;
             log.has_deleted_before(keep_from);

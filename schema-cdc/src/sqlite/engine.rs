@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 use schema_core::backend::{EncodedRow, Engine, Idle, InMemory, Op, Source, Visit, Writes};
+use schema_core::changes::Watchers;
 use schema_core::codec::KeyBuf;
 use schema_core::{Descriptor, Error, Plan, Result, Table, TableStats};
 
@@ -37,6 +38,10 @@ impl Host for Sqlite {
 
     fn flush(&self) -> Result<()> {
         Engine::flush(self)
+    }
+
+    fn watchers(&self) -> &Watchers {
+        &self.watchers
     }
 }
 
@@ -82,13 +87,14 @@ impl Engine for Sqlite {
             guard,
             path: real,
             tuning: options.tuning.clone(),
+            watchers: Watchers::default(),
             readers: Idle::default(),
             writing: None,
             _temporary: options.temporary.clone(),
         };
         if !options.read_only {
             let has_log = engine.tables.iter().any(|table| table.table().cdc);
-            let log_bound = has_log.then(|| LogBound::new(options.retention));
+            let log_bound = has_log.then(|| LogBound::new(options.retention, engine.watchers.clone()));
             engine.writing =
                 Some(Writing::new(Link::new(connection), &engine.path, options.durability, log_bound)?);
         }

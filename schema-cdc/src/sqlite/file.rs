@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use schema_core::backend::{GroupSync, Idle, TemporaryFolder, Writer, WriterGuard};
+use schema_core::changes::Watchers;
 use schema_core::{Durability, Error, Result};
 
 use super::link::{Link, Wanted};
@@ -22,6 +23,7 @@ pub struct Sqlite {
     pub(super) guard: VersionGuard,
     pub(super) path: PathBuf,
     pub(super) tuning: Tuning,
+    pub(super) watchers: Watchers,
     // Closed before the writer, which as the last connection folds the write-ahead log into the file.
     pub(super) readers: Idle<Link>,
     pub(super) writing: Option<Writing>,

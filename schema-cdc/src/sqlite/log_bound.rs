@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use schema_core::Result;
 use schema_core::backend::Retention;
+use schema_core::changes::Watchers;
 
 use crate::sql::Queries;
 
@@ -15,13 +16,14 @@ const SLICE: u64 = 50_000;
 
 pub(super) struct LogBound {
     retention: Retention,
+    watchers: Watchers,
     /// The connection's count of changed rows at the last look, and its time.
     looked: Option<(u64, Instant)>,
 }
 
 impl LogBound {
-    pub(super) fn new(retention: Retention) -> Self {
-        Self { retention, looked: None }
+    pub(super) fn new(retention: Retention, watchers: Watchers) -> Self {
+        Self { retention, watchers, looked: None }
     }
 
     /// Call it at the start of a write transaction, so that no cursor is made meanwhile.
@@ -49,7 +51,7 @@ impl LogBound {
             |select| connection.first::<i64>(select, []).map(|seq| seq.unwrap_or_default().cast_unsigned());
         let oldest = end("SELECT seq FROM _cdc_log ORDER BY seq LIMIT 1")?;
         let newest = end("SELECT seq FROM _cdc_log ORDER BY seq DESC LIMIT 1")?;
-        let keep_from = self.retention.oldest(newest).min(oldest + most);
+        let keep_from = self.watchers.slowest(self.retention.oldest(newest).min(oldest + most));
         // A wide record spans rows, and only its last has a tag.
         let delete = "DELETE FROM _cdc_log WHERE seq < \
                       (SELECT seq FROM _cdc_log WHERE seq <= ? AND tag NOT NULL ORDER BY seq DESC LIMIT 1)";

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Coverage, Layout};
+use super::{Change, Coverage, Layout, Watchers};
 use crate::{Cell, Result};
 
 /// A page or a chunk ends with the row that takes it past this size.
@@ -192,6 +192,12 @@ pub trait Log: Send {
         None
     }
 
+    /// The watches of the store that the log belongs to.
+    #[doc(hidden)]
+    fn watchers(&self) -> Option<&Watchers> {
+        None
+    }
+
     /// Whether the log has this very record.
     fn holds(&mut self, anchor: Anchor) -> Result<bool> {
         Ok(self.read(anchor, anchor.position, 1)?.is_some())
@@ -212,11 +218,13 @@ pub trait Log: Send {
         )
     }
 
-    /// The position that every cursor has reached. With no cursors, that is the head's.
+    /// The position that every cursor and watch has reached. With none, that is the head's.
     fn slowest(&mut self) -> Result<u64> {
         // The head is read first, so that a cursor created meanwhile starts at or after it.
         let head = self.head()?.position;
-        Ok(self.live_cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min))
+        let slowest =
+            self.live_cursors()?.iter().map(|(_, bookmark)| bookmark.position()).fold(head, u64::min);
+        Ok(self.watchers().map_or(slowest, |watchers| watchers.slowest(slowest)))
     }
 
     /// Removes the records that every cursor has passed. With no cursors, that is all but the newest.

@@ -8,6 +8,10 @@ mod event;
 mod feed;
 mod layout;
 mod log;
+#[cfg(feature = "stream")]
+mod stream;
+mod watch;
+mod watchers;
 
 pub use coverage::{Absence, Coverage, Unshipped};
 pub use cursor::Cursor;
@@ -18,3 +22,7 @@ pub use log::{
     Anchor, Bookmark, Chunk, Entry, Identity, Log, PAGE_BYTES, Page, Resume, TRUNCATE_PAUSE, hash_cells,
     no_log, now_ms,
 };
+#[cfg(feature = "stream")]
+pub use stream::WatchStream;
+pub use watch::{Captured, Watch};
+pub use watchers::Watchers;

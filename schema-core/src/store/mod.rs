@@ -19,6 +19,7 @@ pub use scan::{Keys, Scan};
 pub use transaction::{Snapshot, Transaction};
 
 use crate::backend::{Engine, Writes};
+use crate::changes::{Captured, Watch};
 use crate::key::KeyRange;
 use crate::observe::observe;
 use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, TableStats};
@@ -105,6 +106,26 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// The log of the tables marked `cdc`.
     fn changes(&self) -> Changes<Self::Source> {
         Changes::new(self.engine().clone())
+    }
+
+    /// The changes to a table marked `cdc`, from now on. Unlike a cursor, a watch saves nothing.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] #[schema(cdc)] struct Job { #[schema(key)] queue: String, #[schema(key)] id: u64 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// let mut watch = db.watch::<Job>()?;
+    /// db.put(&JobRef { queue: "backup", id: 1 })?;
+    /// db.put(&JobRef { queue: "mail", id: 2 })?;
+    /// assert_eq!(watch.next().unwrap()?.key, ("backup".into(), 1));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn watch<T: Captured>(&self) -> Result<Watch<<Self::Source as Engine>::Log, T>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        Watch::new(self.changes().log()?)
     }
 
     /// Puts every write so far on disk. Only [`Durability::Buffered`](crate::Durability::Buffered) needs it.

@@ -31,6 +31,7 @@ pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -
     let items = quote! {
         impl #parameters __core::Row for #ident #arguments #bounds { #row }
         #view_row
+        impl #parameters __core::changes::Captured for #ident #arguments #bounds {}
         impl #parameters __core::Schema for #ident #arguments #bounds {
             const DESCRIPTOR: &'static __core::Descriptor = #unknown;
             type Key = [(); #unknown];

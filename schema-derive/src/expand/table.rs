@@ -14,6 +14,8 @@ pub fn table(table: &Table<'_>) -> TokenStream {
     let codecs = (0..table.members.len()).map(|at| key::field_codec(table, at));
     let handles = index::handles(table);
     let implement = table.implement(quote!(__core::Schema));
+    let captured = table.cdc.then(|| table.implement(quote!(__core::changes::Captured)));
+    let captured = captured.map(|header| quote!(#header {}));
     let items = quote! {
         #[allow(unused_imports)]
         use __p::Unordered as _;
@@ -22,6 +24,7 @@ pub fn table(table: &Table<'_>) -> TokenStream {
             #key
             #decoders
         }
+        #captured
         #encoders
         #view_traits
         #(#codecs)*

@@ -38,3 +38,4 @@ mod rocks;
 mod support;
 mod syncs;
 mod wal;
+mod watch;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use schema_core::changes::{
-    Anchor, Bookmark, Chunk, Coverage, Identity, Layout, Log, Page, Resume, TRUNCATE_PAUSE, no_log,
+    Anchor, Bookmark, Chunk, Coverage, Identity, Layout, Log, Page, Resume, TRUNCATE_PAUSE, Watchers, no_log,
 };
 use schema_core::{Error, Result};
 
@@ -25,6 +25,7 @@ use crate::sql::Queries;
 pub(crate) trait Host: Send + Sync {
     fn with_writer(&self, work: &mut dyn FnMut(&Connection) -> Result<()>) -> Result<()>;
     fn flush(&self) -> Result<()>;
+    fn watchers(&self) -> &Watchers;
 }
 
 /// The change log of a SQLite file, whichever programs write to it.
@@ -205,6 +206,10 @@ fn while_replaced(error: Error) -> Error {
 impl Log for Capture {
     fn path(&self) -> Option<&Path> {
         Some(&self.path)
+    }
+
+    fn watchers(&self) -> Option<&Watchers> {
+        if let Access::Hosted(host) = &self.access { Some(host.watchers()) } else { None }
     }
 
     fn head(&mut self) -> Result<Anchor> {
