@@ -148,9 +148,40 @@ pub const fn raw_field_problem(form: Form, is_last: bool) -> Option<&'static str
             "a `raw` table has no framing, so only the last field of its key or value may vary in length; \
              merge the fields into one with `#[schema(with = module)]`",
         ),
-        Form::Nested(_) => Some(
+        Form::Nested(_) | Form::Converted(_) => Some(
             "a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`",
         ),
         Form::Fixed | Form::Open => None,
     }
+}
+
+/// Why a table whose name is a constant, which the derive cannot read, may not have that name.
+pub const fn name_problem(table: &Descriptor) -> Option<&'static str> {
+    const LENGTH: &str =
+        "a name has 1 to 200 bytes and no control characters, and so has that of an index; choose another";
+    const RESERVED: &str = "this name is reserved: names that start with `_` or `sqlite_`, or contain `@`, belong to the store; choose another";
+    let mut name = table.name.as_bytes();
+    if name.is_empty() || name.len() > 200 {
+        return Some(LENGTH);
+    }
+    if name[0] == b'_'
+        || matches!(name.first_chunk::<7>(), Some(start) if start.eq_ignore_ascii_case(b"sqlite_"))
+    {
+        return Some(RESERVED);
+    }
+    while let [_, rest @ ..] = name {
+        match name {
+            [b'@', ..] => return Some(RESERVED),
+            [..0x20 | 0x7f, ..] | [0xc2, ..0xa0, ..] => return Some(LENGTH),
+            _ => name = rest,
+        }
+    }
+    let mut indexes = table.indexes;
+    while let [index, rest @ ..] = indexes {
+        if index.name.len() > 200 {
+            return Some(LENGTH);
+        }
+        indexes = rest;
+    }
+    None
 }

@@ -70,7 +70,7 @@ const fn hash(mut name: &[u8]) -> usize {
     hash
 }
 
-/// The words of a compile error. Constants cannot format, so they are joined here.
+/// The words of a compile error, or the parts of a name. Constants cannot format, so they are joined here.
 pub struct Message {
     bytes: [u8; 1024],
     len: usize,
@@ -82,9 +82,8 @@ impl Message {
         const fn kind(owner: Owner) -> &'static str {
             if owner.part == 0 { "table `" } else { "an index of `" }
         }
-        let mut message = Self { bytes: [0; 1024], len: 0 };
-        let Some((later, earlier)) = clash else { return message };
-        let mut words: &[&str] = &[
+        let Some((later, earlier)) = clash else { return Self::of(&[]) };
+        Self::of(&[
             kind(later),
             types[later.table],
             "` and ",
@@ -93,7 +92,12 @@ impl Message {
             "` both use the name \"",
             later.name(tables),
             "\" (case is ignored); give one of them another `name = \"...\"`",
-        ];
+        ])
+    }
+
+    /// The words in a row, without those that do not fit.
+    pub const fn of(mut words: &[&str]) -> Self {
+        let mut message = Self { bytes: [0; 1024], len: 0 };
         while let [word, rest @ ..] = words {
             let room = message.bytes.split_at_mut(message.len).1;
             if word.len() <= room.len() {
@@ -105,7 +109,7 @@ impl Message {
         message
     }
 
-    /// The message, if there was a clash.
+    /// The text, unless it is empty.
     pub const fn text(&self) -> Option<&str> {
         match str::from_utf8(self.bytes.split_at(self.len).0) {
             Ok(text) if !text.is_empty() => Some(text),

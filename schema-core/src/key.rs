@@ -6,20 +6,23 @@ use std::marker::PhantomData;
 
 pub use range::KeyRange;
 
-use crate::codec::{CodecResult, Decoder, Encoder, KeyEncoder};
+use crate::codec::{CodecError, CodecResult, Decoder, Encoder, KeyEncoder};
 use crate::field::RowDecoder;
 pub use crate::field::{KeyPart, Ordered};
+use crate::{Member, Shape};
 
-/// The `with` codec of a table's field number `FIELD`.
+/// The `with`, `text` or `via` codec of a table's field number `FIELD`.
 #[doc(hidden)]
 pub trait FieldCodec<const FIELD: usize>: 'static {
     type Value;
+    /// What the codec writes, and so the order.
+    type Stored: Ordered;
 
     fn encode<E: Encoder>(value: &Self::Value, to: &mut E) -> CodecResult;
     fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Value>;
 }
 
-/// Stands in a key or an index for field number `FIELD` of table `T`, which is ordered by its `with` bytes.
+/// Stands in a key or an index for field number `FIELD` of table `T`, which is ordered by what its codec writes.
 #[doc(hidden)]
 pub struct With<T, const FIELD: usize>(PhantomData<T>);
 
@@ -28,6 +31,8 @@ impl<T: FieldCodec<FIELD>, const FIELD: usize> KeyPart for With<T, FIELD> {}
 impl<T: FieldCodec<FIELD>, const FIELD: usize> Ordered for With<T, FIELD> {
     type Ref<'a> = &'a T::Value;
     type Owned = T::Value;
+    const NULLABLE: bool = T::Stored::NULLABLE;
+    const ORDER_PROBLEM: Option<&'static str> = T::Stored::ORDER_PROBLEM;
 
     fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
         owned
@@ -72,6 +77,32 @@ pub trait Prefix<'a, K> {
 
     #[doc(hidden)]
     fn encode(self, to: &mut KeyEncoder<'_>) -> CodecResult;
+}
+
+/// The key column of a `singleton`. With it, backends, logs and sinks treat such a table as any other.
+#[doc(hidden)]
+pub fn singleton_column() -> CodecResult<Member> {
+    crate::field::member("_singleton", Shape::Bool, None, false, None)
+}
+
+/// The key of a `singleton`, stored as one field that is always true.
+impl Key for () {
+    type Ref<'a> = ();
+    type Owned = ();
+    const LEN: usize = 1;
+    const NULLABLE: u8 = 0;
+
+    fn lend((): &()) {}
+    fn encode((): (), to: &mut KeyEncoder<'_>) -> CodecResult {
+        to.bool(true);
+        Ok(())
+    }
+    fn decode<'a>(row: &mut impl RowDecoder<'a>) -> CodecResult {
+        if row.key_part::<bool>()? {
+            return Ok(());
+        }
+        Err(CodecError::new("a singleton has one row, in which `_singleton` is 1; delete this one"))
+    }
 }
 
 impl<A: Ordered> Key for (A,) {

@@ -94,9 +94,12 @@ pub mod prelude {
 pub mod __private {
     pub use std::convert::From;
     pub use std::iter::IntoIterator;
+    pub use std::marker::PhantomData;
     pub use std::option::Option::{self, None, Some};
     pub use std::primitive::{bool, str, u8, usize};
     pub use std::result::Result::Ok;
+    pub use std::string::String;
+    pub use std::vec::Vec;
 
     pub use schema_core_derive::catalog;
 
@@ -106,6 +109,7 @@ pub mod __private {
     pub use crate::computed::encode_values;
     pub use crate::field::adapters::*;
     pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, member, variant};
+    pub use crate::key::singleton_column;
     pub use crate::row::{check, decode_row};
     pub use crate::schema::Computed;
 }

@@ -91,6 +91,9 @@ pub struct Descriptor {
     /// Describes the fields: the key's, then the others.
     #[doc(hidden)]
     pub columns: fn() -> CodecResult<Vec<Member>>,
+    /// Whether any field has a `text` or `via` in it.
+    #[doc(hidden)]
+    pub converts: fn() -> bool,
     /// Reads the row as the struct, and encodes that again.
     #[doc(hidden)]
     pub check: fn(&EncodedRow) -> CodecResult<EncodedRow>,

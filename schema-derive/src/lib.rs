@@ -13,7 +13,9 @@ use syn::{DeriveInput, parse_macro_input};
 ///
 /// | On the struct | Meaning |
 /// |---|---|
-/// | `name = "users"` | the column family or SQL table; by default the type's name in snake case |
+/// | `name = "users"` | the column family or SQL table; by default the type's name in snake case. Any constant `&str` will do, and a generic table needs one |
+/// | `singleton` | the table has no key and at most one row, which calls name by `()` |
+/// | `view = Name` | the name of the view |
 /// | `cdc` | log every change |
 /// | `version = 2` | the table's version; by default 1 |
 /// | `from = OldType` | rewrite older rows with `TryFrom<OldType>` |
@@ -32,12 +34,17 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `default`, `default = expr` | what rows without the field read as |
 /// | `private` | stored, but never captured; a typed change holds its default |
 /// | `json`, `postcard` | store any serde type that has `PartialEq` |
+/// | `text` | store the text of `Display`, and read it with `FromStr` |
+/// | `via = Type` | store another field type, through `Clone`, `Into` and `TryFrom` |
 /// | `with = module` | store the bytes of `module::encode(&T)`, and read them with `module::decode(&[u8])` |
-#[proc_macro_derive(Schema, attributes(schema))]
+///
+/// Where another derive reads `#[schema(...)]` too, write these as `#[stored(...)]`.
+#[proc_macro_derive(Schema, attributes(schema, stored))]
 pub fn derive_schema(input: TokenStream) -> TokenStream {
     let mut input = parse_macro_input!(input as DeriveInput);
+    let misplaced = model::respell(&mut input);
     model::spell_out_self(&mut input);
-    match model::Table::parse(&input) {
+    match misplaced.map_err(model::Rejected::from).and_then(|()| model::Table::parse(&input)) {
         Ok(table) => expand::table(&table),
         Err(rejected) => expand::table_stub(&input, &rejected),
     }
@@ -47,10 +54,10 @@ pub fn derive_schema(input: TokenStream) -> TokenStream {
 /// Lets a newtype, a struct or an enum be a field. Newtypes of key types and unit enums can be keys too.
 ///
 /// The type takes `crate`, a variant `rename`, and a field `rename`, `since`, `default` or a codec.
-#[proc_macro_derive(Field, attributes(schema))]
+#[proc_macro_derive(Field, attributes(schema, stored))]
 pub fn derive_field(input: TokenStream) -> TokenStream {
-    let input = parse_macro_input!(input as DeriveInput);
-    match model::Nested::parse(&input) {
+    let mut input = parse_macro_input!(input as DeriveInput);
+    match model::respell(&mut input).and_then(|()| model::Nested::parse(&input)) {
         Ok(nested) => expand::nested(&nested),
         Err(error) => expand::nested_stub(&input, &error),
     }

@@ -63,8 +63,12 @@ impl Engine for Sqlite {
         } else {
             migrate::run(&mut connection, tables, options)?
         };
-        let tables: Vec<_> =
+        let declared = tables;
+        let mut tables: Vec<_> =
             plan.steps.into_iter().filter_map(|step| step.stored).map(Statements::new).collect();
+        for (table, descriptor) in tables.iter_mut().zip(declared) {
+            table.has_user_codec |= (descriptor.converts)();
+        }
         for table in &tables {
             let changed = |error| {
                 Error::open(

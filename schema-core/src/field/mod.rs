@@ -27,7 +27,7 @@ use crate::{Member, Shape, Variant};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored in a table",
     label = "this type has no `Field`",
-    note = "add `#[derive(Field)]` to it, or mark the field `#[schema(json)]`, `#[schema(postcard)]` or `#[schema(with = module)]`"
+    note = "add `#[derive(Field)]` to it, or mark the field `#[schema(json)]`, `postcard`, `text`, `via = Type` or `with = module`"
 )]
 pub trait Field: Sized {
     /// What the compiler needs to know about the stored form.
@@ -83,15 +83,18 @@ pub enum Form {
     Open,
     /// Made of parts, this many levels deep.
     Nested(u8),
+    /// The same, where a `text` or `via` runs the user's code for some part. The shape does not show that.
+    Converted(u8),
 }
 
 impl Form {
     /// The form of a value made of `parts`.
     #[track_caller]
     pub const fn nested(mut parts: &[Self]) -> Self {
+        let is_converted = Self::any_converted(parts);
         let mut deepest = 0;
         while let [part, rest @ ..] = parts {
-            if let Self::Nested(depth) = *part
+            if let Self::Nested(depth) | Self::Converted(depth) = *part
                 && depth > deepest
             {
                 deepest = depth;
@@ -100,7 +103,26 @@ impl Form {
         }
         // Each level takes up to five in a descriptor, and JSON is read to a depth of 128.
         assert!(deepest < 20, "fields nest more than 20 deep; store the inner part with `#[schema(json)]`");
-        Self::Nested(deepest + 1)
+        if is_converted { Self::Converted(deepest + 1) } else { Self::Nested(deepest + 1) }
+    }
+
+    /// The form of a value that the user's code converts to one of the form `stored`.
+    pub const fn converted(stored: Self) -> Self {
+        match stored {
+            Self::Nested(depth) | Self::Converted(depth) => Self::Converted(depth),
+            _ => Self::Converted(0),
+        }
+    }
+
+    /// Whether the user's code converts any of these.
+    pub const fn any_converted(mut forms: &[Self]) -> bool {
+        while let [form, rest @ ..] = forms {
+            if let Self::Converted(_) = form {
+                return true;
+            }
+            forms = rest;
+        }
+        false
     }
 }
 

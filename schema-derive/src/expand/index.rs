@@ -8,7 +8,8 @@ use super::key::ordered_type;
 use crate::model::{Computed, Index, Table};
 
 pub(super) fn descriptor(table: &Table<'_>, index: &Index) -> TokenStream {
-    let Index { name, unique, members, .. } = index;
+    let Index { unique, members, .. } = index;
+    let name = table.index_name(index);
     let columns = members.iter().map(|at| &table.members[*at].name);
     let computed = index.computed.as_ref().map_or(quote!(__p::None), computed);
     quote!(__core::IndexDescriptor { name: #name, unique: #unique, columns: &[#(#columns),*], computed: #computed })

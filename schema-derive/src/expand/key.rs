@@ -23,8 +23,17 @@ pub(super) fn key_items(table: &Table<'_>) -> TokenStream {
 /// where the compiler would report it again on the derive.
 fn key_part(table: &Table<'_>, at: usize) -> TokenStream {
     match (ordered_type(table, at), &table.members[at].codec) {
-        (ty, Codec::Field) => quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>),
+        (ty, Codec::Field) => or_stand_in(table, ty),
         (ty, _) => ty,
+    }
+}
+
+/// A generic type has a bound that says it is ordered.
+fn or_stand_in(table: &Table<'_>, ty: TokenStream) -> TokenStream {
+    if table.depends_on_parameters(&ty) {
+        ty
+    } else {
+        quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>)
     }
 }
 
@@ -32,19 +41,24 @@ fn key_part(table: &Table<'_>, at: usize) -> TokenStream {
 pub(super) fn ordered_type(table: &Table<'_>, at: usize) -> TokenStream {
     let (row, member) = (table.ty(), &table.members[at]);
     let ty = &member.field.ty;
-    if let Codec::With(_) = member.codec { quote!(__core::key::With<#row, #at>) } else { quote!(#ty) }
+    if let Codec::With(_) | Codec::Converted(_) = member.codec {
+        quote!(__core::key::With<#row, #at>)
+    } else {
+        quote!(#ty)
+    }
 }
 
-/// Lets a `with` field that is in the key or in an index be passed to calls.
+/// Lets a `with`, `text` or `via` field that is in the key or in an index be passed to calls.
 pub(super) fn field_codec(table: &Table<'_>, at: usize) -> Option<TokenStream> {
     let member = &table.members[at];
-    let is_ordered = member.key.is_some() || table.indexes.iter().any(|index| index.members.contains(&at));
     let (ty, encode, decode) = (&member.field.ty, member.encode(&quote!(__value)), member.decode_nested());
-    (is_ordered && matches!(member.codec, Codec::With(_))).then(|| {
+    (table.is_ordered(at) && matches!(member.codec, Codec::With(_) | Codec::Converted(_))).then(|| {
+        let stored = member.stored_type().map_or(quote!(__p::Vec<__p::u8>), |ty| or_stand_in(table, ty));
         let implement = table.implement(quote!(__core::key::FieldCodec<#at>));
         quote! {
             #implement {
                 type Value = #ty;
+                type Stored = #stored;
                 fn encode<__E: __p::Encoder>(__value: &#ty, __to: &mut __E) -> __p::CodecResult {
                     #encode
                 }

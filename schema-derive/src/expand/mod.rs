@@ -42,8 +42,14 @@ fn ends(tokens: &impl ToTokens) -> (Span, Span) {
 
 /// A constant that fails the build, on the user's tokens `at`, if `problem` evaluates to a message.
 fn refuse(at: &impl ToTokens, problem: &TokenStream) -> TokenStream {
+    let check = fail_on(at, problem);
+    quote!(const _: () = #check;)
+}
+
+/// The expression within [`refuse`].
+fn fail_on(at: &impl ToTokens, problem: &TokenStream) -> TokenStream {
     let ((first, last), message) = (ends(at), quote!(__message));
     let mut report = quote::quote_spanned!(first=> ::core::panic!);
     report.extend(quote::quote_spanned!(last=> ("{}", #message)));
-    quote!(const _: () = if let __p::Some(#message) = #problem { #report };)
+    quote!(if let __p::Some(#message) = #problem { #report })
 }

@@ -25,17 +25,7 @@ pub fn nested(nested: &Nested<'_>) -> TokenStream {
     };
     let mut generics = nested.input.generics.clone();
     if !generics.params.is_empty() {
-        let bounds = &mut generics.make_where_clause().predicates;
-        for Member { field: syn::Field { ty, .. }, codec, default, .. } in members {
-            match codec {
-                Codec::Field => bounds.push(parse_quote!(#ty: __core::Field)),
-                Codec::Json | Codec::Postcard => bounds.push(parse_quote!(#ty: __p::Serde)),
-                Codec::With(_) => {}
-            }
-            if let Some((_, None)) = default {
-                bounds.push(parse_quote!(#ty: __p::HasDefault));
-            }
-        }
+        generics.make_where_clause().predicates.extend(members.into_iter().flat_map(Member::bounds));
     }
     let order = order(nested, generics.clone());
     let (parameters, arguments, bounds) = generics.split_for_impl();
@@ -146,6 +136,14 @@ fn order(nested: &Nested<'_>, mut generics: Generics) -> Option<TokenStream> {
                     const ORDER_PROBLEM: __p::Option<&'static __p::str> = <#ty as __p::Ordered>::ORDER_PROBLEM;
                 });
                 if is_copied(ty) { quote!(by_value, |__owned| Self(__owned.0)) } else { quote!(by_ref) }
+            }
+            only @ Member { codec: Codec::Converted(_), .. } => {
+                let stored = only.stored_type();
+                generics
+                    .make_where_clause()
+                    .predicates
+                    .push(parse_quote!(for<'__x> #stored: __core::key::KeyPart));
+                quote!(by_ref)
             }
             _ => return None,
         },

@@ -7,11 +7,11 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Data, DeriveInput, Error, Generics, parse_quote};
 
-use super::{scoped, view};
-use crate::model::{Rejected, crate_path};
+use super::scoped;
+use crate::model::{Rejected, crate_path, view_name};
 
 pub fn table_stub(input: &DeriveInput, Rejected { error, handles }: &Rejected) -> TokenStream {
-    let (ident, vis, view, unknown) = (&input.ident, &input.vis, view::ident(&input.ident), first(error));
+    let (ident, vis, view, unknown) = (&input.ident, &input.vis, view_name(input), first(error));
     let (generics, handles) = (owning(input), handles.iter());
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let row = quote! {

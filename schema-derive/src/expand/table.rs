@@ -10,6 +10,12 @@ pub fn table(table: &Table<'_>) -> TokenStream {
     let key = key::key_items(table);
     let view_traits = view::borrows(table).then(|| view_traits::implement(table));
     let (descriptor, checks) = (descriptor(table), checks(table));
+    // No item beside a generic table can name its parameters, so its checks are within the descriptor.
+    let (descriptor, checks) = if table.is_generic() {
+        (quote!({ let __descriptor = const { &#descriptor }; #checks __descriptor }), None)
+    } else {
+        (quote!(&#descriptor), Some(checks))
+    };
     let (encoders, decoders) = (view::encoders(table), view::decoders(table));
     let codecs = (0..table.members.len()).map(|at| key::field_codec(table, at));
     let handles = index::handles(table);
@@ -20,7 +26,7 @@ pub fn table(table: &Table<'_>) -> TokenStream {
         #[allow(unused_imports)]
         use __p::Unordered as _;
         #implement {
-            const DESCRIPTOR: &'static __core::Descriptor = &#descriptor;
+            const DESCRIPTOR: &'static __core::Descriptor = #descriptor;
             #key
             #decoders
         }
@@ -37,7 +43,10 @@ pub fn table(table: &Table<'_>) -> TokenStream {
 }
 
 fn descriptor(table: &Table<'_>) -> TokenStream {
-    let Table { version, raw, cdc, key_len, .. } = table;
+    let Table { version, raw, cdc, .. } = table;
+    let key_len = if table.singleton.is_some() { 1 } else { table.key_len };
+    let singleton = table.singleton.as_ref().map(|_| quote!(__p::singleton_column()?,));
+    let forms = if table.is_generic() { forms(table) } else { quote!(__FORMS) };
     let name = table.derived_name("", "");
     let type_name = table.input.ident.to_string();
     let columns = table.members.iter().map(Member::describe);
@@ -45,7 +54,8 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
     let previous = table.from.as_ref().map_or(quote!(__p::None), |from| {
         let mut row = table.input.ident.clone();
         row.set_span(ends(from).0);
-        quote!(__p::Some(<#row as __p::Succeeds<#from>>::PREVIOUS))
+        let (_, arguments, _) = table.input.generics.split_for_impl();
+        quote!(__p::Some(<#row #arguments as __p::Succeeds<#from>>::PREVIOUS))
     });
     quote!(__core::Descriptor {
         name: #name,
@@ -55,7 +65,8 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
         cdc: #cdc,
         indexes: &[#(#indexes),*],
         key_len: #key_len,
-        columns: || __p::Ok(__p::From::from([#(#columns),*])),
+        columns: || __p::Ok(__p::From::from([#singleton #(#columns),*])),
+        converts: || __p::Form::any_converted(#forms),
         check: __p::check::<Self>,
         previous: #previous,
     })
@@ -66,9 +77,13 @@ fn checks(table: &Table<'_>) -> TokenStream {
     let row = table.ty();
     let mut checks = TokenStream::new();
     for (at, member) in table.members.iter().enumerate() {
-        let (ty, form) = (&member.field.ty, member.form());
-        if member.key.is_some() && matches!(member.codec, Codec::Field) {
-            checks.extend(quote!(const _: () = <#ty as __p::KeyField>::CHECK;));
+        let (ty, form) = (&member.field.ty, member.stored_form());
+        if let Some(stored) = member.stored_type() {
+            if member.key.is_some() {
+                checks.extend(table.evaluate(&quote!(<#stored as __p::KeyField>::CHECK)));
+            } else if matches!(member.codec, Codec::Converted(_)) && table.is_ordered(at) {
+                checks.extend(table.evaluate(&quote!(<#stored as __p::IndexField>::CHECK)));
+            }
         }
         if table.raw {
             let is_last = at + 1 == table.key_len || at + 1 == table.members.len();
@@ -76,11 +91,24 @@ fn checks(table: &Table<'_>) -> TokenStream {
         }
     }
     // Evaluating the forms is what finds recursion and nesting that is too deep.
-    let forms = table.members.iter().map(Member::form);
-    checks.extend(quote!(const _: &[__p::Form] = &[#(#forms),*];));
+    let forms = forms(table);
+    checks.extend(if table.is_generic() {
+        quote!(let _: &[__p::Form] = #forms;)
+    } else {
+        quote!(const __FORMS: &[__p::Form] = #forms;)
+    });
+    let descriptor =
+        if table.is_generic() { quote!(__descriptor) } else { quote!(<#row as __core::Schema>::DESCRIPTOR) };
     if let Some(from) = &table.from {
-        checks
-            .extend(table.refuse(from, &quote!(__p::previous_problem(<#row as __core::Schema>::DESCRIPTOR))));
+        checks.extend(table.refuse(from, &quote!(__p::previous_problem(#descriptor))));
+    }
+    if let Some(name) = &table.name_constant {
+        checks.extend(table.refuse(name, &quote!(__p::name_problem(#descriptor))));
     }
     checks
+}
+
+fn forms(table: &Table<'_>) -> TokenStream {
+    let forms = table.members.iter().map(Member::form);
+    quote!(&[#(#forms),*])
 }

@@ -1,25 +1,40 @@
 //! A table's borrowed view, and the codecs of both it and the row.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{GenericArgument, PathArguments, Type};
+use quote::quote;
+use syn::{GenericParam, parse_quote};
 
-use crate::model::{Codec, Member, Table};
+use crate::model::{Codec, Member, Table, last_segment, view_name};
 
-pub(super) fn ident(row: &syn::Ident) -> syn::Ident {
-    format_ident!("{}Ref", row)
+/// The view's type under `lifetime`.
+pub(super) fn ty(table: &Table<'_>, lifetime: &TokenStream) -> TokenStream {
+    let view = view_name(table.input);
+    let arguments = table.input.generics.params.iter().map(|parameter| match parameter {
+        GenericParam::Type(it) => &it.ident,
+        GenericParam::Const(it) => &it.ident,
+        GenericParam::Lifetime(it) => &it.lifetime.ident,
+    });
+    quote!(#view<#lifetime, #(#arguments),*>)
 }
 
-/// The view's type under the lifetime `'a`. A view that borrows nothing still takes one.
+/// The `PhantomData` fields in a struct expression.
+pub(super) fn phantoms(table: &Table<'_>) -> TokenStream {
+    let names = table.phantoms.iter().map(|field| &field.ident);
+    quote!(#(#names: __p::PhantomData,)*)
+}
+
+/// Declares the view, with the lifetime `'a`. A view that borrows nothing still takes one.
 pub(super) fn declare(table: &Table<'_>) -> TokenStream {
-    let (row, vis, view, core) =
-        (&table.input.ident, &table.input.vis, ident(&table.input.ident), &table.core);
+    let (row, vis, view, core) = (&table.input.ident, &table.input.vis, view_name(table.input), &table.core);
+    let mut generics = table.input.generics.clone();
+    generics.params.insert(0, parse_quote!('a));
     let doc = format!("A [`{row}`] whose strings and bytes are borrowed.");
     if !borrows(table) {
+        let row = table.ty();
         return quote! {
             #[doc = #doc]
-            #[allow(dead_code, non_camel_case_types)]
-            #vis type #view<'a> = #row;
+            #[allow(dead_code, non_camel_case_types, type_alias_bounds)]
+            #vis type #view #generics = #row;
         };
     }
     let fields = table.members.iter().map(|member| {
@@ -27,17 +42,24 @@ pub(super) fn declare(table: &Table<'_>) -> TokenStream {
         let ty = borrowed(member, &quote!(#core::__private)).unwrap_or_else(|| quote!(#ty));
         quote!(#[doc = "As in the row."] #vis #name: #ty)
     });
+    let phantoms = table
+        .phantoms
+        .iter()
+        .map(|syn::Field { vis, ident, ty, .. }| quote!(#[doc = "As in the row."] #vis #ident: #ty));
+    let fields = fields.chain(phantoms);
+    let bounds = &generics.where_clause;
     // The row's own fields are the ones that lints should judge.
     quote! {
         #[doc = #doc]
         #[allow(dead_code, non_camel_case_types, non_snake_case)]
-        #vis struct #view<'a> { #(#fields),* }
+        #vis struct #view #generics #bounds { #(#fields),* }
     }
 }
 
 /// `impl Row` for the row and its view.
 pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
-    let (row, view) = (&table.input.ident, ident(&table.input.ident));
+    let row = table.ty();
+    let singleton = table.singleton.as_ref().map(|_| quote!(__to.bool(true);));
     let implement = |ty: TokenStream, is_view: bool| {
         let mut writes = table.members.iter().map(|member| {
             let name = &member.access;
@@ -48,13 +70,13 @@ pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
             }
         });
         let key: Vec<_> = writes.by_ref().take(table.key_len).collect();
+        let header = table.implement_for(&quote!(__core::Row), &ty);
         quote! {
-            #[automatically_derived]
-            impl __core::Row for #ty {
+            #header {
                 type Table = #row;
                 #[inline]
                 fn encode_key<__E: __p::Encoder>(&self, __to: &mut __E) -> __p::CodecResult {
-                    #(#key?;)* __p::Ok(())
+                    #singleton #(#key?;)* __p::Ok(())
                 }
                 #[inline]
                 fn encode_value<__E: __p::Encoder>(&self, __to: &mut __E) -> __p::CodecResult {
@@ -64,15 +86,16 @@ pub(super) fn encoders(table: &Table<'_>) -> TokenStream {
         }
     };
     let mut both = implement(quote!(#row), false);
-    both.extend(borrows(table).then(|| implement(quote!(#view<'_>), true)));
+    both.extend(borrows(table).then(|| implement(ty(table, &quote!('_)), true)));
     both
 }
 
 /// The items of `impl Schema` that read a row.
 pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
-    let view = ident(&table.input.ident);
+    let (view, view_type, phantoms) = (view_name(table.input), ty(table, &quote!('__a)), phantoms(table));
+    let singleton = table.singleton.as_ref().map(|_| quote!(<() as __core::key::Key>::decode(__row)?;));
     let reads = table.members.iter().map(|member| {
-        let (name, ty, is_key) = (&member.access, &member.field.ty, member.key.is_some());
+        let (name, ty, is_key) = (&member.access, member.stored_type(), member.key.is_some());
         let borrow = quote!(__row.borrow(#is_key));
         let native = if is_borrowed(member) {
             borrow.clone()
@@ -90,12 +113,13 @@ pub(super) fn decoders(table: &Table<'_>) -> TokenStream {
             quote!(#name: __view.#name)
         }
     });
-    let owned = if borrows(table) { quote!(Self { #(#copies),* }) } else { quote!(__view) };
+    let owned = if borrows(table) { quote!(Self { #phantoms #(#copies),* }) } else { quote!(__view) };
     quote! {
-        type View<'__a> = #view<'__a>;
+        type View<'__a> = #view_type;
         #[inline(always)]
         fn decode<'__a, __R: __p::RowDecoder<'__a>>(__row: &mut __R) -> __p::CodecResult<Self::View<'__a>> {
-            __p::Ok(#view { #(#reads),* })
+            #singleton
+            __p::Ok(#view { #phantoms #(#reads),* })
         }
         #[inline(always)]
         fn from_view(__view: Self::View<'_>) -> Self {
@@ -127,21 +151,5 @@ fn borrowed(member: &Member<'_>, private: &TokenStream) -> Option<TokenStream> {
         }
         (Codec::Field, _) => slice(&member.field.ty),
         _ => None,
-    }
-}
-
-/// The last name in a type's path, and its first argument.
-fn last_segment(ty: &Type) -> Option<(&syn::Ident, Option<&Type>)> {
-    let segment = match ty {
-        Type::Group(group) => return last_segment(&group.elem),
-        Type::Path(path) => path.path.segments.last()?,
-        _ => return None,
-    };
-    match &segment.arguments {
-        PathArguments::AngleBracketed(arguments) => match arguments.args.first()? {
-            GenericArgument::Type(argument) => Some((&segment.ident, Some(argument))),
-            _ => None,
-        },
-        _ => Some((&segment.ident, None)),
     }
 }

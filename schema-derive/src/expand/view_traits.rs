@@ -5,10 +5,13 @@ use quote::quote;
 use syn::ext::IdentExt;
 
 use super::view;
-use crate::model::Table;
+use crate::model::{Table, view_name};
 
 pub(super) fn implement(table: &Table<'_>) -> TokenStream {
-    let (row, view) = (&table.input.ident, view::ident(&table.input.ident));
+    let (row, view) = (table.ty(), view::ty(table, &quote!('_)));
+    let (parameters, _, bounds) = table.input.generics.split_for_impl();
+    let bounds: Vec<_> = bounds.iter().flat_map(|bounds| &bounds.predicates).collect();
+    let phantoms = view::phantoms(table);
     let names: Vec<_> = table.members.iter().map(|member| &member.access).collect();
     let owned = table.members.iter().filter(|member| !view::is_borrowed(member));
     let owned: Vec<_> = owned.map(|member| &member.field.ty).collect();
@@ -16,7 +19,7 @@ pub(super) fn implement(table: &Table<'_>) -> TokenStream {
     let header = |name: TokenStream| {
         quote! {
             #[automatically_derived]
-            impl #name for #view<'_> where for<'__x> #row: #name, #(for<'__x> #owned: #name),*
+            impl #parameters #name for #view where #(#bounds,)* for<'__x> #row: #name, #(for<'__x> #owned: #name),*
         }
     };
     let [debug, clone, equal, total] = [
@@ -30,7 +33,8 @@ pub(super) fn implement(table: &Table<'_>) -> TokenStream {
     // The row's own `Debug` may hide a secret, and the view's must not give it away.
     let shown = table.members.iter().filter(|member| member.private.is_none());
     let shown: Vec<_> = shown.filter_map(|member| member.field.ident.as_ref()).collect();
-    let (title, labels) = (view.to_string(), shown.iter().map(|name| name.unraw().to_string()));
+    let (title, labels) =
+        (view_name(table.input).to_string(), shown.iter().map(|name| name.unraw().to_string()));
     let finish = if shown.len() == names.len() { quote!(finish) } else { quote!(finish_non_exhaustive) };
     quote! {
         #debug {
@@ -40,7 +44,7 @@ pub(super) fn implement(table: &Table<'_>) -> TokenStream {
         }
         #clone {
             fn clone(&self) -> Self {
-                Self { #(#names: ::core::clone::Clone::clone(&self.#names)),* }
+                Self { #phantoms #(#names: ::core::clone::Clone::clone(&self.#names)),* }
             }
         }
         #total {}

@@ -1,8 +1,8 @@
 //! The syntax of `#[schema(...)]`.
 
-use quote::ToTokens;
+use quote::{ToTokens, format_ident};
 use syn::meta::ParseNestedMeta;
-use syn::{Attribute, LitInt, LitStr, Path, Result, Token, parse_quote};
+use syn::{Attribute, DeriveInput, Ident, LitInt, LitStr, Path, Result, Token, parse_quote};
 
 use super::Errors;
 
@@ -19,8 +19,10 @@ pub(super) fn each(
             let name = meta.path.to_token_stream().to_string();
             // `index(...)` and `unique(...)` declare another index each time.
             let parsed = if !allowed.contains(&name.as_str()) {
-                Err(meta
-                    .error(format!("unknown attribute `{name}`; here, use one of: {}", allowed.join(", "))))
+                Err(meta.error(format!(
+                    "unknown attribute `{name}`; here, use one of: {}. If it is another derive's, write these in `#[stored(...)]`",
+                    allowed.join(", ")
+                )))
             } else if seen.contains(&name) && !meta.input.peek(syn::token::Paren) {
                 Err(meta.error(format!("`{name}` is given twice; remove one")))
             } else {
@@ -40,6 +42,8 @@ fn check_form(name: &str, meta: &ParseNestedMeta) -> Result<()> {
         "version" | "since" => "2",
         "from" => "OldType",
         "with" => "module",
+        "via" => "Type",
+        "view" => "Name",
         "crate" => "path",
         "default" => return Ok(()),
         _ if meta.input.peek(Token![=]) => {
@@ -77,18 +81,28 @@ pub(super) fn version(meta: &ParseNestedMeta) -> Result<(u32, LitInt)> {
     }
 }
 
-/// Where `schema-core` is. Mistakes in the attributes are reported elsewhere.
+/// Where `schema-core` is.
 pub fn crate_path(attrs: &[Attribute]) -> Path {
+    find(attrs, "crate").unwrap_or_else(|| parse_quote!(::schema_core))
+}
+
+/// The name of a table's view.
+pub fn view_name(input: &DeriveInput) -> Ident {
+    find(&input.attrs, "view").unwrap_or_else(|| format_ident!("{}Ref", input.ident))
+}
+
+/// The value of an attribute that is needed even beside a mistake. Mistakes are reported elsewhere.
+fn find<T: syn::parse::Parse>(attrs: &[Attribute], name: &str) -> Option<T> {
     let mut found = None;
     for attr in attrs.iter().filter(|attr| attr.path().is_ident("schema")) {
         let _ = attr.parse_nested_meta(|meta| {
-            if meta.path.is_ident("crate") {
+            if meta.path.is_ident(name) {
                 found = Some(path(&meta)?);
             }
             skip(&meta)
         });
     }
-    found.unwrap_or_else(|| parse_quote!(::schema_core))
+    found
 }
 
 /// Refuses a name that no table, index or column can have on both backends.

@@ -7,10 +7,13 @@ use syn::{Expr, Field, Fields, GenericArgument, Ident, LitInt, LitStr, Path, Pat
 
 use super::{Errors, attrs};
 
-pub(super) const OF_TABLE: &[&str] =
-    &["key", "index", "unique", "rename", "since", "default", "private", "json", "postcard", "with"];
-pub(super) const OF_STRUCT: &[&str] = &["rename", "since", "default", "json", "postcard", "with"];
-pub(super) const OF_TUPLE: &[&str] = &["json", "postcard", "with"];
+pub(super) const OF_TABLE: &[&str] = &[
+    "key", "index", "unique", "rename", "since", "default", "private", "json", "postcard", "text", "via",
+    "with",
+];
+pub(super) const OF_STRUCT: &[&str] =
+    &["rename", "since", "default", "json", "postcard", "text", "via", "with"];
+pub(super) const OF_TUPLE: &[&str] = &["json", "postcard", "text", "via", "with"];
 
 /// How a field becomes bytes.
 pub enum Codec {
@@ -18,6 +21,27 @@ pub enum Codec {
     Json,
     Postcard,
     With(Path),
+    /// `text` or `via`: the value is converted to another field type.
+    Converted(Box<Conversion>),
+}
+
+pub struct Conversion {
+    /// The field's type, or what is inside its `Option`.
+    pub from: Type,
+    /// The type in `via`. With none, the value becomes text.
+    pub via: Option<Type>,
+    pub is_optional: bool,
+}
+
+impl Codec {
+    fn converted(ty: &Type, via: Option<Type>) -> Self {
+        let inner = last_segment(ty).and_then(|(name, inner)| inner.filter(|_| name == "Option"));
+        Self::Converted(Box::new(Conversion {
+            from: inner.unwrap_or(ty).clone(),
+            via,
+            is_optional: inner.is_some(),
+        }))
+    }
 }
 
 pub struct Member<'a> {
@@ -95,11 +119,13 @@ impl<'a> Member<'a> {
                 }
                 _ if !matches!(member.codec, Codec::Field) => {
                     return Err(
-                        meta.error("a field has one codec; keep only one of `json`, `postcard` and `with`")
+                        meta.error("a field has one codec; keep only one of `json`, `postcard`, `text`, `via` and `with`")
                     );
                 }
                 "json" => member.codec = Codec::Json,
                 "postcard" => member.codec = Codec::Postcard,
+                "text" => member.codec = Codec::converted(&field.ty, None),
+                "via" => member.codec = Codec::converted(&field.ty, Some(attrs::path(meta)?)),
                 _ => member.codec = Codec::With(attrs::path(meta)?),
             }
             Ok(())
@@ -130,5 +156,21 @@ pub(super) fn holds(ty: &Type, owner: &Ident) -> bool {
             _ => false,
         }),
         _ => false,
+    }
+}
+
+/// The last name in a type's path, and its first argument.
+pub fn last_segment(ty: &Type) -> Option<(&Ident, Option<&Type>)> {
+    let segment = match ty {
+        Type::Group(group) => return last_segment(&group.elem),
+        Type::Path(path) => path.path.segments.last()?,
+        _ => return None,
+    };
+    match &segment.arguments {
+        PathArguments::AngleBracketed(arguments) => match arguments.args.first()? {
+            GenericArgument::Type(argument) => Some((&segment.ident, Some(argument))),
+            _ => None,
+        },
+        _ => Some((&segment.ident, None)),
     }
 }

@@ -5,13 +5,15 @@ mod catalog;
 mod index;
 mod member;
 mod nested;
+mod spelling;
 mod table;
 
-pub use attrs::crate_path;
+pub use attrs::{crate_path, view_name};
 pub use catalog::Catalog;
 pub use index::{Computed, Index};
-pub use member::{Codec, Member};
+pub use member::{Codec, Conversion, Member, last_segment};
 pub use nested::{Body, Nested, Variant};
+pub use spelling::respell;
 pub use table::{Rejected, Table, spell_out_self};
 
 /// Gathers every mistake, so that the user sees them together.

@@ -4,18 +4,22 @@ use std::collections::BTreeSet;
 
 use heck::ToSnakeCase;
 use proc_macro2::{Group, TokenStream, TokenTree};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Error, Fields, Ident, LitStr, Path, Type};
+use syn::{Data, DeriveInput, Error, Expr, ExprLit, Field, Fields, Ident, Lit, LitStr, Path, Type};
 
 use super::index::{self, Index, MAX_PARTS, check_ordered};
-use super::member::{OF_TABLE, holds};
+use super::member::{OF_TABLE, holds, last_segment};
 use super::{Errors, Member, attrs};
 
 pub struct Table<'a> {
     pub input: &'a DeriveInput,
     pub core: Path,
+    /// The stored name, unless there is a `name_constant`.
     pub name: LitStr,
+    /// A `name` that is not a literal, so that only the compiler knows its value.
+    pub name_constant: Option<Expr>,
+    pub singleton: Option<Path>,
     pub version: u32,
     pub cdc: bool,
     pub raw: bool,
@@ -23,6 +27,10 @@ pub struct Table<'a> {
     /// The key's fields, then the others.
     pub members: Vec<Member<'a>>,
     pub key_len: usize,
+    /// The `PhantomData` fields, which store nothing.
+    pub phantoms: Vec<&'a Field>,
+    /// How many of the indexes, from the first, are declared on a field.
+    pub field_indexes: usize,
     pub indexes: Vec<Index>,
 }
 
@@ -40,25 +48,26 @@ impl From<Error> for Rejected {
 
 /// Replaces `Self` in the fields' types, which are repeated where it would mean the view, or nothing.
 pub fn spell_out_self(input: &mut DeriveInput) {
-    fn replace(tokens: TokenStream, row: &Ident) -> TokenStream {
+    fn replace(tokens: TokenStream, row: &Ident, arguments: &TokenStream) -> TokenStream {
         let each = tokens.into_iter().map(|token| match token {
             TokenTree::Ident(ident) if ident == "Self" => {
                 let mut row = row.clone();
                 row.set_span(ident.span());
-                row.into()
+                quote!(#row #arguments)
             }
             TokenTree::Group(group) => {
-                let mut replaced = Group::new(group.delimiter(), replace(group.stream(), row));
+                let mut replaced = Group::new(group.delimiter(), replace(group.stream(), row, arguments));
                 replaced.set_span(group.span());
-                replaced.into()
+                replaced.into_token_stream()
             }
-            other => other,
+            other => other.into(),
         });
         each.collect()
     }
+    let arguments = input.generics.split_for_impl().1.as_turbofish().into_token_stream();
     let Data::Struct(data) = &mut input.data else { return };
     for field in &mut data.fields {
-        if let Ok(ty) = syn::parse2(replace(field.ty.to_token_stream(), &input.ident)) {
+        if let Ok(ty) = syn::parse2(replace(field.ty.to_token_stream(), &input.ident, &arguments)) {
             field.ty = ty;
         }
     }
@@ -71,20 +80,22 @@ impl<'a> Table<'a> {
                 "a table is a struct with named fields; for a type stored inside a row, derive `Field`";
             return Err(Error::new_spanned(&input.ident, message).into());
         };
-        if !input.generics.params.is_empty() {
-            return Err(Error::new_spanned(
-                &input.generics,
-                "a table has one stored shape; remove the generic parameters",
-            )
-            .into());
-        }
         let mut errors = Errors::default();
+        if let Some(lifetime) = input.generics.lifetimes().next() {
+            errors.add(lifetime, "a row owns its data, and its view borrows it; remove the lifetime");
+        }
         let mut members = Member::parse_all(fields, &input.ident, OF_TABLE, &mut errors);
+        let phantoms =
+            members.extract_if(.., |member| is_phantom(member.field)).map(|member| member.field).collect();
         members.sort_by_key(|member| member.key.is_none());
         let mut table = Self {
             input,
             core: attrs::crate_path(&input.attrs),
             name: LitStr::new(&input.ident.unraw().to_string().to_snake_case(), input.ident.span()),
+            name_constant: None,
+            singleton: None,
+            phantoms,
+            field_indexes: 0,
             version: 1,
             cdc: false,
             raw: false,
@@ -93,10 +104,17 @@ impl<'a> Table<'a> {
             members,
             indexes: Vec::new(),
         };
-        let allowed = ["name", "cdc", "version", "from", "index", "unique", "raw", "crate"];
+        let mut is_named = false;
+        let allowed =
+            ["name", "cdc", "version", "from", "index", "unique", "singleton", "view", "raw", "crate"];
         attrs::each(&input.attrs, &allowed, &mut errors, |name, meta| {
             match name {
-                "name" => table.name = meta.value()?.parse()?,
+                "name" => {
+                    is_named = true;
+                    table.set_name(meta.value()?.parse()?)?;
+                }
+                "singleton" => table.singleton = Some(meta.path.clone()),
+                "view" => drop(attrs::path::<Ident>(meta)?),
                 "cdc" => table.cdc = true,
                 "raw" => table.raw = true,
                 "version" => table.version = attrs::version(meta)?.0,
@@ -106,8 +124,16 @@ impl<'a> Table<'a> {
             }
             Ok(())
         });
-        attrs::check_family_name(&table.name, &mut errors);
-        table.indexes.splice(..0, index::of_fields(&table.name, &table.members, &mut errors));
+        if table.name_constant.is_none() {
+            attrs::check_family_name(&table.name, &mut errors);
+        }
+        if table.is_generic() && !is_named {
+            let message = "each instance of a generic table needs a name of its own; add one such as `#[schema(name = T::NAME)]`";
+            errors.add(&input.generics, message);
+        }
+        let of_fields = index::of_fields(&table.name, &table.members, &mut errors);
+        table.field_indexes = of_fields.len();
+        table.indexes.splice(..0, of_fields);
         // An attribute that did not parse may have been the key or the version.
         if errors.0.is_none() {
             table.check_key(&mut errors);
@@ -118,10 +144,47 @@ impl<'a> Table<'a> {
         errors.finish(table).map_err(|error| Rejected { error, handles })
     }
 
+    /// Whether the struct has type or const parameters.
+    pub fn is_generic(&self) -> bool {
+        self.input.generics.params.len() > self.input.generics.lifetimes().count()
+    }
+
+    fn set_name(&mut self, name: Expr) -> syn::Result<()> {
+        match name {
+            Expr::Group(group) => return self.set_name(*group.expr),
+            Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => self.name = name,
+            Expr::Lit(other) => return Err(Error::new_spanned(other, "a name is text; put it in quotes")),
+            constant => self.name_constant = Some(constant),
+        }
+        Ok(())
+    }
+
+    fn check_singleton(&self, singleton: &Path, errors: &mut Errors) {
+        if self.raw {
+            errors.add(
+                singleton,
+                "a `raw` table stores only its fields' bytes, so it needs a key; remove `raw` or `singleton`",
+            );
+        }
+        for member in &self.members {
+            if let Some(key) = &member.key {
+                errors.add(key, "a `singleton` has one row and no key; remove one of the two");
+            }
+            if member.name.value().eq_ignore_ascii_case("_singleton") {
+                errors.add(
+                    &member.name,
+                    "a `singleton` keeps this name for its key column; choose another with `rename`",
+                );
+            }
+        }
+    }
+
     fn check_key(&self, errors: &mut Errors) {
         let key = &self.members[..self.key_len];
-        if key.is_empty() {
-            errors.add(&self.input.ident, "a table needs a key; mark one or more fields `#[schema(key)]`");
+        if let Some(singleton) = &self.singleton {
+            self.check_singleton(singleton, errors);
+        } else if key.is_empty() {
+            errors.add(&self.input.ident, "a table needs a key; mark one or more fields `#[schema(key)]`, or the struct `singleton` if it has one row");
         }
         if let Some(extra) = key.get(MAX_PARTS) {
             errors.add(&extra.key, "a key has at most 8 fields; merge some with `#[schema(with = module)]`");
@@ -176,4 +239,9 @@ impl<'a> Table<'a> {
             }
         }
     }
+}
+
+fn is_phantom(field: &Field) -> bool {
+    last_segment(&field.ty).is_some_and(|(name, _)| name == "PhantomData")
+        && !field.attrs.iter().any(|attr| attr.path().is_ident("schema"))
 }

@@ -14,8 +14,12 @@ macro_rules! on_both {
 }
 
 mod codecs;
+mod converted;
+mod generic;
 mod hygiene;
 mod ordered;
+mod singleton;
+mod spelling;
 mod standard;
 mod values;
 mod views;

@@ -1,4 +1,4 @@
-// Mistake: a table that is generic or has no named fields; a `Field` that is empty or borrows
+// Mistake: a table that borrows or has no named fields; a `Field` that is empty or borrows
 // Fix: use a plain struct that owns its data
 use schema_core::prelude::*;
 
@@ -8,9 +8,9 @@ enum Role { // error
 }
 
 #[derive(Schema)]
-struct Pair<T> { // error
+struct Pair<'a> { // error
     #[schema(key)]
-    id: T,
+    id: &'a str,
 }
 
 #[derive(Field)]
