@@ -12,7 +12,7 @@ pub(super) fn key_items(table: &Table<'_>) -> TokenStream {
     quote! {
         type Key = (#(#parts,)*);
         #[inline]
-        #[allow(unused_parens)]
+        #[allow(unused_parens, clippy::unused_unit)]
         fn key(&self) -> __core::KeyRef<'_, Self> {
             (#(<#parts as __p::Ordered>::lend(&self.#names)),*)
         }

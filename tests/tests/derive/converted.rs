@@ -110,6 +110,7 @@ on_both! {
             let error = db.put(&row).unwrap_err();
             assert!(matches!(&error, Error::Unstorable { reason, .. } if reason.contains(cause)), "{error}");
         }
+        assert_eq!(db.scan::<Task>().next().transpose()?, None);
         Ok(())
     }
 }
