@@ -152,11 +152,11 @@ impl Greeting {
     pub fn new<'n>(mut mark: Option<Mark>, notices: impl IntoIterator<Item = &'n Notice>) -> Self {
         let mut epoch = mark.as_ref().map_or(0, |mark| mark.epoch);
         let mut accepted = Vec::new();
-        let mut held = mark.as_ref().and_then(|mark| mark.hold);
+        let mut last_hold = mark.as_ref().and_then(|mark| mark.hold);
         for notice in notices {
             match notice {
                 Notice::Epoch(known) => epoch = epoch.max(*known),
-                Notice::Accepted(hold) => accepted.extend(hold.or(held)),
+                Notice::Accepted(hold) => accepted.extend(hold.or(last_hold)),
                 _ => {}
             }
             let Some(mark) = mark.as_mut().filter(|mark| notice.concerns(mark)) else { continue };
@@ -165,7 +165,7 @@ impl Greeting {
                 // The database is judged against the sink's history, as if that mark had never been lost.
                 Notice::Refused(_, tip) => {
                     epoch = epoch.max(tip.sent.epoch);
-                    held = Some(Hold::of_frames(tip, Some(&mark.history), 0));
+                    last_hold = Some(Hold::of_frames(tip, Some(&mark.history), 0));
                     *mark = Mark { audit: mark.audit.clone(), hold: mark.hold, ..Mark::at(tip.clone()) };
                 }
                 Notice::Accepted(_) => {}
