@@ -6,15 +6,15 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use crate::codec::{CodecResult, Decoder, Encoder};
-use crate::field::{Form, KeyPart, Ordered};
+use crate::field::{Form, Ordered};
 use crate::schema::Previous;
 use crate::{Descriptor, Schema, row};
 
 /// The type of a key field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a key",
-    label = "no order, or may be `None`",
-    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
+    label = "no order",
+    note = "maps, sets, `json` and `postcard` have no order, nor has a type that holds one; use another type, or `#[schema(with = module)]`"
 )]
 pub trait KeyField {
     /// Named to require the trait.
@@ -22,13 +22,13 @@ pub trait KeyField {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: KeyPart> KeyField for T {}
+impl<T: Ordered> KeyField for T {}
 
 /// The type of an indexed field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no stored order, so it cannot be in an index",
     label = "no order",
-    note = "use a type that a key can have, an `Option` of one, or `#[schema(with = module)]`"
+    note = "maps, sets, `json` and `postcard` have no order, nor has a type that holds one; use another type, or `#[schema(with = module)]`"
 )]
 pub trait IndexField {
     /// Named to require the trait.
@@ -46,10 +46,17 @@ impl<T: Ordered> Probe<T> {
     pub const IS_ORDERED: bool = true;
 }
 
+impl<T: Ord> Probe<T> {
+    /// Rust can sort it too.
+    pub const IS_ORD: bool = true;
+}
+
 /// The fallback of [`Probe`].
 pub trait Unordered {
     /// It has not.
     const IS_ORDERED: bool = false;
+    /// Rust cannot sort it.
+    const IS_ORD: bool = false;
 }
 
 impl<T> Unordered for Probe<T> {}
@@ -151,7 +158,17 @@ pub const fn raw_field_problem(form: Form, is_last: bool) -> Option<&'static str
         Form::Nested(_) | Form::Converted(_) => Some(
             "a `raw` table has no framing for this type; mark it `#[schema(with = module)]`, `json` or `postcard`",
         ),
-        Form::Fixed | Form::Open => None,
+        Form::Fixed | Form::Float | Form::Open => None,
+    }
+}
+
+/// Why a key field of this form would not sort in a `raw` table.
+pub const fn raw_key_problem(form: Form) -> Option<&'static str> {
+    match form {
+        Form::Float => Some(
+            "a `raw` table stores a float's own bits, which do not sort; remove `raw`, or mark the field `#[schema(with = module)]`",
+        ),
+        _ => None,
     }
 }
 

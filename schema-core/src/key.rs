@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 pub use range::KeyRange;
 
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, KeyEncoder};
+pub use crate::field::Ordered;
 use crate::field::RowDecoder;
-pub use crate::field::{KeyPart, Ordered};
 use crate::{Member, Shape};
 
 /// The `with`, `text` or `via` codec of a table's field number `FIELD`.
@@ -25,8 +25,6 @@ pub trait FieldCodec<const FIELD: usize>: 'static {
 /// Stands in a key or an index for field number `FIELD` of table `T`, which is ordered by what its codec writes.
 #[doc(hidden)]
 pub struct With<T, const FIELD: usize>(PhantomData<T>);
-
-impl<T: FieldCodec<FIELD>, const FIELD: usize> KeyPart for With<T, FIELD> {}
 
 impl<T: FieldCodec<FIELD>, const FIELD: usize> Ordered for With<T, FIELD> {
     type Ref<'a> = &'a T::Value;

@@ -108,7 +108,7 @@ pub mod __private {
     pub use crate::codec::{CodecResult, Decoder, Encoder};
     pub use crate::computed::encode_values;
     pub use crate::field::adapters::*;
-    pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, member, variant};
+    pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, first_problem, member, variant};
     pub use crate::key::singleton_column;
     pub use crate::row::{check, decode_row};
     pub use crate::schema::Computed;

@@ -6,7 +6,7 @@ use crate::codec::{
 };
 use crate::field::{AsField, Read, RowDecoder};
 use crate::visit::{Owned, Visit};
-use crate::{Field, Member, Row, Schema, Table};
+use crate::{Field, Row, Schema, Table};
 
 /// The most bytes that an encoded key may have.
 pub(crate) const MAX_KEY_BYTES: usize = 1 << 20;
@@ -93,14 +93,17 @@ macro_rules! byte_row {
 byte_row!(KeyDecoder);
 byte_row!(PackedDecoder);
 
-/// Visits a row given as cells, in the order of the table's columns.
+/// Visits a row given as the cells that SQLite stores, in the order of the table's columns.
 #[inline]
 pub fn visit_cells<'a, V: Visit>(
     table: &Table,
     cell: impl Fn(usize) -> CellRef<'a>,
     visit: &mut V,
 ) -> CodecResult<V::Output> {
-    visit.visit(&mut CellRow { columns: &table.columns, cell, next: [table.key_len, 0] })
+    let spare = &mut Vec::new();
+    #[allow(clippy::redundant_closure, reason = "it shortens the cells' lifetime to that of `spare`")]
+    let cell = |at| cell(at);
+    visit.visit(&mut CellRow { table, cell, next: [table.key_len, 0], spare: Some(spare), room: &mut [] })
 }
 
 /// A SQL client may spell a time in a way that parses, but under which no lookup would find the row.
@@ -113,28 +116,51 @@ fn check_layout(cell: CellRef<'_>, layout: &str) -> CodecResult {
     Err(CodecError::new(format_args!("a time in a key must be written in the form {layout}")))
 }
 
-struct CellRow<'t, F> {
-    columns: &'t [Member],
+struct CellRow<'a, F> {
+    table: &'a Table,
     cell: F,
     /// The next column outside the key, and inside it.
     next: [usize; 2],
+    /// Becomes `room` at the first packed key field.
+    spare: Option<&'a mut Vec<u8>>,
+    /// Where packed key fields are restored, for as long as a view borrows them.
+    room: &'a mut [u8],
 }
 
-impl<'a, F: Fn(usize) -> CellRef<'a>> RowDecoder<'a> for CellRow<'_, F> {
+impl<'a, F: Fn(usize) -> CellRef<'a>> CellRow<'a, F> {
+    #[inline(never)]
+    fn unpack<R: Read<'a>>(&mut self, cell: CellRef<'a>) -> CodecResult<R::Value> {
+        if let Some(spare) = self.spare.take() {
+            let blob_len = |at| if let CellRef::Blob(bytes) = (self.cell)(at) { bytes.len() } else { 0 };
+            spare.resize((0..self.table.key_len).map(blob_len).sum(), 0);
+            self.room = spare;
+        }
+        let bytes = CellDecoder(cell).bytes()?;
+        let room = self.room.split_off_mut(..bytes.len()).expect("there is room for every blob of the key");
+        let mut from = KeyDecoder::with_room(bytes, room);
+        let value = R::read(&mut from)?;
+        from.finish().map(|()| value)
+    }
+}
+
+impl<'a, F: Fn(usize) -> CellRef<'a>> RowDecoder<'a> for CellRow<'a, F> {
     #[inline]
     fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value> {
         let at = self.next[usize::from(is_key)];
         self.next[usize::from(is_key)] += 1;
         let cell = (self.cell)(at);
-        if is_key && let Some(layout) = self.columns[at].shape.time_layout() {
-            check_layout(cell, layout).map_err(|error| error.in_field(&self.columns[at].name))?;
+        if is_key && self.table.columns[at].shape.is_packed_in_key() {
+            return self.unpack::<R>(cell).map_err(|error| error.in_field(&self.table.columns[at].name));
         }
-        R::read(&mut CellDecoder(cell)).map_err(|error| error.in_field(&self.columns[at].name))
+        if is_key && let Some(layout) = self.table.columns[at].shape.time_layout() {
+            check_layout(cell, layout).map_err(|error| error.in_field(&self.table.columns[at].name))?;
+        }
+        R::read(&mut CellDecoder(cell)).map_err(|error| error.in_field(&self.table.columns[at].name))
     }
 
     #[inline]
     fn value<T: Field>(&mut self) -> CodecResult<T> {
-        let column = &self.columns[self.next[0]];
+        let column = &self.table.columns[self.next[0]];
         if column.shape.is_flat() {
             return self.next::<AsField<T>>(false);
         }

@@ -100,6 +100,8 @@ pub struct Descriptor {
     /// The struct named in `from`.
     #[doc(hidden)]
     pub previous: Option<Previous>,
+    /// The stored names of removed fields, whose values a rewrite may discard.
+    pub dropped: &'static [&'static str],
 }
 
 /// The compile-time description of an index.

@@ -50,6 +50,12 @@ pub enum Shape {
     Struct(Vec<Member>),
     /// One of several variants.
     Enum(Vec<Variant>),
+    /// The same, sorted by position rather than by name.
+    RankedEnum(Vec<Variant>),
+    /// Exactly this many values.
+    Array(Box<Shape>, usize),
+    /// A value that sorts in the opposite order.
+    Reverse(Box<Shape>),
 }
 
 /// A named field of a table or of a nested struct.
@@ -118,18 +124,53 @@ impl Shape {
     /// How SQL sorts cells of this shape into the order of their key bytes, if it can.
     #[doc(hidden)]
     pub fn sql_order(&self) -> Option<Direction> {
-        (self.is_flat() && !matches!(self.present(), Self::Float(_))).then_some(Direction::Ascending)
+        match self {
+            Self::Reverse(inner) => inner.is_plain().then_some(Direction::Descending),
+            Self::Option(inner) => inner.is_plain().then_some(Direction::Ascending),
+            other => other.is_plain().then_some(Direction::Ascending),
+        }
+    }
+
+    /// Whether SQLite holds a key field of this shape as a blob of its key bytes, since its own cell would
+    /// not sort as they do, or could be `NULL`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_packed_in_key(&self) -> bool {
+        match self {
+            Self::Reverse(inner) => !inner.is_plain(),
+            other => !other.is_plain(),
+        }
+    }
+
+    /// Whether the cell is never `NULL`, and sorts as the key bytes do.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        match self {
+            Self::Float(_) | Self::Option(_) | Self::Reverse(_) | Self::RankedEnum(_) => false,
+            other => other.is_flat(),
+        }
+    }
+
+    /// The shape less any `Reverse` around it, on which only key bytes depend.
+    #[inline]
+    pub(crate) fn unreversed(&self) -> &Self {
+        let mut shape = self;
+        while let Self::Reverse(inner) = shape {
+            shape = inner;
+        }
+        shape
     }
 
     /// Whether `None` is among the values.
     pub fn is_nullable(&self) -> bool {
-        matches!(self, Self::Option(_))
+        matches!(self.unreversed(), Self::Option(_))
     }
 
-    /// The shape inside an `Option`, or else this one.
+    /// The shape inside an `Option`, or else this one, less any `Reverse`.
+    #[inline]
     pub fn present(&self) -> &Self {
-        match self {
-            Self::Option(inner) => inner,
+        match self.unreversed() {
+            Self::Option(inner) => inner.unreversed(),
             other => other,
         }
     }
@@ -139,11 +180,15 @@ impl Shape {
     pub fn has_user_codec(&self) -> bool {
         match self {
             Self::Json | Self::Postcard | Self::TracedPostcard(_) | Self::Custom => true,
-            Self::Option(inner) | Self::List(inner) | Self::Set(inner) => inner.has_user_codec(),
+            Self::Option(inner)
+            | Self::List(inner)
+            | Self::Set(inner)
+            | Self::Array(inner, _)
+            | Self::Reverse(inner) => inner.has_user_codec(),
             Self::Map(key, value) => key.has_user_codec() || value.has_user_codec(),
             Self::Tuple(items) => items.iter().any(Self::has_user_codec),
             Self::Struct(members) => members.iter().any(|member| member.shape.has_user_codec()),
-            Self::Enum(variants) => {
+            Self::Enum(variants) | Self::RankedEnum(variants) => {
                 variants.iter().flat_map(|variant| &variant.shape).any(Self::has_user_codec)
             }
             _ => false,
@@ -154,14 +199,18 @@ impl Shape {
     pub(crate) fn forget_traces(&mut self) {
         match self {
             Self::TracedPostcard(_) => *self = Self::Postcard,
-            Self::Option(inner) | Self::List(inner) | Self::Set(inner) => inner.forget_traces(),
+            Self::Option(inner)
+            | Self::List(inner)
+            | Self::Set(inner)
+            | Self::Array(inner, _)
+            | Self::Reverse(inner) => inner.forget_traces(),
             Self::Map(key, value) => {
                 key.forget_traces();
                 value.forget_traces();
             }
             Self::Tuple(items) => items.iter_mut().for_each(Self::forget_traces),
             Self::Struct(members) => members.iter_mut().for_each(|member| member.shape.forget_traces()),
-            Self::Enum(variants) => {
+            Self::Enum(variants) | Self::RankedEnum(variants) => {
                 variants.iter_mut().flat_map(|variant| &mut variant.shape).for_each(Self::forget_traces);
             }
             _ => {}
@@ -171,7 +220,7 @@ impl Shape {
     /// The layout of a date's or a time's text, with `0` for each digit.
     #[inline]
     pub(crate) fn time_layout(&self) -> Option<&'static str> {
-        match self {
+        match self.unreversed() {
             Self::Date => Some("0000-00-00"),
             Self::DateTime => Some("0000-00-00T00:00:00.000000000"),
             Self::UtcDateTime => Some("0000-00-00T00:00:00.000000000Z"),
@@ -181,18 +230,21 @@ impl Shape {
 
     /// Whether a map with such keys is a JSON object.
     pub(crate) fn names_entries(&self) -> bool {
-        *self == Self::Text || self.time_layout().is_some()
+        *self.unreversed() == Self::Text || self.time_layout().is_some()
     }
 
     /// Whether a SQL column holds the value directly, rather than as JSON text.
     #[inline]
     pub(crate) fn is_flat(&self) -> bool {
         match self.present() {
-            Self::Enum(variants) => variants.iter().all(|variant| variant.shape.is_none()),
+            Self::Enum(variants) | Self::RankedEnum(variants) => {
+                variants.iter().all(|variant| variant.shape.is_none())
+            }
             Self::Option(_)
             | Self::List(_)
             | Self::Set(_)
             | Self::Map(..)
+            | Self::Array(..)
             | Self::Tuple(_)
             | Self::Struct(_) => false,
             _ => true,
@@ -243,6 +295,11 @@ impl fmt::Display for Shape {
                 write!(f, "{{ {} }}", list(members, |m| format!("{}: {}", m.name, m.shape)))
             }
             Self::Enum(variants) => write!(f, "enum {{ {} }}", list(variants, |v| v.name.clone())),
+            Self::RankedEnum(variants) => {
+                write!(f, "enum in declared order {{ {} }}", list(variants, |v| v.name.clone()))
+            }
+            Self::Array(item, len) => write!(f, "[{item}; {len}]"),
+            Self::Reverse(inner) => write!(f, "Reverse<{inner}>"),
         }
     }
 }

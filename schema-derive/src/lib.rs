@@ -19,6 +19,7 @@ use syn::{DeriveInput, parse_macro_input};
 /// | `cdc` | log every change |
 /// | `version = 2` | the table's version; by default 1 |
 /// | `from = OldType` | rewrite older rows with `TryFrom<OldType>` |
+/// | `dropped("a", "b")` | the stored names of removed fields, whose values a rewrite may discard |
 /// | `index(name = "by_a_b", fields(a, b))` | an index over several fields, with the handle `BY_A_B` |
 /// | `unique(name = "by_a_b", fields(a, b))` | the same, where no two rows share a value |
 /// | `index(name = "by_tag", of = String, with = Self::tags)` | an index of whatever values a function gives for a row; `unique` too |
@@ -51,9 +52,11 @@ pub fn derive_schema(input: TokenStream) -> TokenStream {
     .into()
 }
 
-/// Lets a newtype, a struct or an enum be a field. Newtypes of key types and unit enums can be keys too.
+/// Lets a newtype, a struct or an enum be a field. If all its parts have an order, it can be in a key or an
+/// index too.
 ///
-/// The type takes `crate`, a variant `rename`, and a field `rename`, `since`, `default` or a codec.
+/// The type takes `crate`, a variant `rename`, and a field `rename`, `since`, `default` or a codec. An enum
+/// sorts by the stored names of its variants (`order = name`), or with `order = declared` as `derive(Ord)` does.
 #[proc_macro_derive(Field, attributes(schema, stored))]
 pub fn derive_field(input: TokenStream) -> TokenStream {
     let mut input = parse_macro_input!(input as DeriveInput);

@@ -28,11 +28,17 @@ pub struct RocksLog {
 impl RocksLog {
     pub(crate) fn new(primary: Arc<Primary>) -> Result<Self> {
         let mut logged = HashMap::new();
-        for (_, (id, mut table)) in primary.families.records::<([u8; 8], Table)>(meta::LOGGED)? {
-            // What is private now stays out of the changes that were logged before it was.
+        let records = primary.families.records::<([u8; 8], Table)>(meta::LOGGED)?;
+        let was_private = |table: &str, column: &str| {
+            records.iter().any(|(_, (_, logged))| logged.name == table && logged.is_private(column))
+        };
+        for (_, (id, mut table)) in records.iter().cloned() {
+            // What is private now, or was before it was dropped, stays out of the changes that were logged before it was.
             if let Some(current) = primary.tables.iter().find(|stored| stored.table().name == table.name) {
                 for column in &mut table.columns[table.key_len..] {
-                    column.private |= current.table().is_private(&column.name);
+                    let is_dropped = current.table().position(&column.name).is_none();
+                    column.private |= current.table().is_private(&column.name)
+                        || (is_dropped && was_private(&table.name, &column.name));
                 }
             }
             let layout = Arc::new(Layout::of(&table));
@@ -80,8 +86,8 @@ impl RocksLog {
         let before = before.map(|value| {
             image(value).unwrap_or_else(|_| {
                 // Of a corrupt row that was overwritten or deleted, only the key is known.
-                let mut cells = vec![Cell::Null; layout.columns.len()];
-                let _ = table.each_cell(key, None, |at, cell| cells[at] = cell.into());
+                let mut cells = table.key_cells(key).unwrap_or_default();
+                cells.resize(layout.columns.len(), Cell::Null);
                 cells
             })
         });

@@ -134,6 +134,39 @@ fn gets_rows_of_every_version() {
 }
 
 #[test]
+fn takes_nested_keys_as_json() {
+    #[derive(Field)]
+    enum Owner {
+        Shared,
+        Account(u8),
+    }
+    #[derive(Schema)]
+    struct Coin {
+        #[schema(key)]
+        owner: Owner,
+        #[schema(key)]
+        label: Option<String>,
+        #[schema(key)]
+        weight: std::cmp::Reverse<f64>,
+    }
+    catalog!(Coins { Coin });
+    let folder = tempfile::tempdir().unwrap();
+    let db = RocksStore::<Coins>::open(&folder).unwrap();
+    for (owner, label) in
+        [(Owner::Shared, None), (Owner::Shared, Some("null")), (Owner::Account(3), Some("7"))]
+    {
+        db.put(&CoinRef { owner, label, weight: std::cmp::Reverse(1.5) }).unwrap();
+    }
+    for (key, row) in [
+        ("Shared null", r#"{"owner":"Shared","label":null,"#),
+        (r#"Shared "null""#, r#"{"owner":"Shared","label":"null","#),
+        (r#"{"Account":3} 7"#, r#"{"owner":{"Account":3},"label":"7","#),
+    ] {
+        assert_eq!(ok(&folder, &format!("get coin {key} 1.5")).trim_end(), format!(r#"{row}"weight":1.5}}"#));
+    }
+}
+
+#[test]
 fn dumps_ranges() {
     let db = store();
     let field = |line: &str, name: &str| {

@@ -2,8 +2,9 @@
 
 use rusqlite::Connection;
 use schema_core::backend::{BATCH_ROWS, Placement};
-use schema_core::{Affinity, Cell, Error, Result, Step, Table};
+use schema_core::{Affinity, Error, Result, Step, Table};
 
+use super::ddl::affinity;
 use super::statements::Statements;
 use crate::Options;
 use crate::sql::introspect::{self, Shape};
@@ -43,7 +44,7 @@ fn misfit(connection: &Connection, table: &Table, found: &Shape) -> Result<Optio
             return Ok(Some(format!("it has no writable column `{}`", column.name)));
         };
         // The column must not convert what is put in it.
-        let fits = match (column.shape.affinity(), found.affinity) {
+        let fits = match (affinity(table, column), found.affinity) {
             (Affinity::Blob, _)
             | (_, Affinity::Blob)
             | (Affinity::Integer | Affinity::Real, Affinity::Numeric) => true,
@@ -94,10 +95,11 @@ pub(super) fn check_rows(
     let mut statement = connection.prepare(&Statements::new(placement.clone()).select(false)).or_fail()?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next().or_fail()? {
-        let encoded = table.encode_cells(|column| Some(sql::cell(row, table.position(&column.name)?)));
+        let encoded = table.encode_stored(|at| sql::cell(row, at));
         let checked = encoded.and_then(|encoded| step.lineage.check(&encoded));
-        checked
-            .map_err(|error| table.unmigratable(Cell::show_all(&sql::cells(row, 0..table.key_len)), error))?;
+        checked.map_err(|error| {
+            table.unmigratable(table.show_stored_key(&sql::cells(row, 0..table.key_len)), error)
+        })?;
         count += 1;
         if count % BATCH_ROWS as u64 == 0 {
             options.report(&table.name, count);

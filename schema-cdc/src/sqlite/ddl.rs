@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use schema_core::backend::{FORMAT_KEY, FORMAT_VERSION, Placement, free_name, to_json};
 use schema_core::{Affinity, Cell, Error, Member, Result, Shape, Table};
 
-use super::segments::with_key;
+use super::segments::{sorted, with_key};
 use super::statements::names;
 use crate::sql::{self, Queries, SIDE_PREFIX, join, quote};
 
@@ -69,6 +69,7 @@ pub(super) fn create_table(
                 | Shape::TracedPostcard(_)
                 | Shape::Custom
                 | Shape::List(_)
+                | Shape::Array(..)
                 | Shape::Set(_)
                 | Shape::Map(..)
         )
@@ -78,22 +79,27 @@ pub(super) fn create_table(
     for (at, column) in table.columns.iter().enumerate() {
         // `INTEGER` would make a lone key the rowid, which cannot store the blob of a large `u64`.
         let avoid_rowid =
-            at < table.key_len && has_rowid && !key_is_rowid && column.shape.affinity() == Affinity::Integer;
+            at < table.key_len && has_rowid && !key_is_rowid && affinity(table, column) == Affinity::Integer;
         columns.push(define(
             connection,
             table,
             column,
-            if avoid_rowid { "INT" } else { column.shape.affinity().sql() },
+            if avoid_rowid { "INT" } else { affinity(table, column).sql() },
         )?);
     }
     connection.script(&format!(
         "CREATE TABLE {} ({}, PRIMARY KEY ({}){}){}",
         quote(&placement.rows),
         columns.join(", "),
-        names(table.key()),
+        sorted(table.key(), false),
         join(constraints, "", |constraint| format!(", {constraint}")),
         if has_rowid { "" } else { " WITHOUT ROWID" }
     ))
+}
+
+/// The affinity of the column that stores a field.
+pub(super) fn affinity(table: &Table, column: &Member) -> Affinity {
+    if table.is_packed(column) { Affinity::Blob } else { column.shape.affinity() }
 }
 
 /// Adds the columns that `stored` lacks.
@@ -117,7 +123,7 @@ fn define(connection: &Connection, table: &Table, column: &Member, kind: &str) -
         }
         Some(cell) => format!(" DEFAULT ({cell})"),
     };
-    let required = if column.shape.is_nullable() { "" } else { " NOT NULL" };
+    let required = if column.shape.is_nullable() && !table.is_packed(column) { "" } else { " NOT NULL" };
     Ok(format!("{} {kind}{required}{default}", quote(&column.name)))
 }
 
@@ -141,21 +147,22 @@ pub(super) fn create_index(connection: &Connection, placement: &Placement, at: u
     match connection.execute_batch(&format!(
         "CREATE {unique}INDEX {} ON {rows} ({})",
         quote(&placement.indexes[at]),
-        names(columns)
+        sorted(columns, false)
     )) {
         Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation) => {}
         other => return other.map_err(sql::convert),
     }
     let key = names(table.key());
+    let order = sorted(table.key(), false);
     let value = names(indexed.iter().copied());
     let present = join(&indexed, " AND ", |column| format!("{} IS NOT NULL", quote(&column.name)));
     let second = format!(
-        "SELECT {key}, {value} FROM (SELECT *, row_number() OVER (PARTITION BY {value} ORDER BY {key}) AS `_rank@` \
-         FROM {rows} WHERE {present}) WHERE `_rank@` = 2 ORDER BY {key} LIMIT 1"
+        "SELECT {key}, {value} FROM (SELECT *, row_number() OVER (PARTITION BY {value} ORDER BY {order}) AS `_rank@` \
+         FROM {rows} WHERE {present}) WHERE `_rank@` = 2 ORDER BY {order} LIMIT 1"
     );
     let cells =
         connection.all(&second, [], |row| Ok(sql::cells(row, 0..table.key_len + indexed.len())))?.concat();
     let (key, value) = cells.split_at(table.key_len.min(cells.len()));
     let violation = Error::UniqueViolation { index: index.name.clone(), value: Cell::show_all(value) };
-    Err(table.blame(|| Cell::show_all(key), violation))
+    Err(table.blame(|| table.show_stored_key(key), violation))
 }

@@ -140,8 +140,12 @@ fn convert_batch(
         sql::bind_all(&mut select, &segment.parameters)?;
         let mut rows = select.raw_query();
         while let Some(row) = rows.next().or_fail()? {
-            let lifted =
-                step.lineage.lift(old.version, |column| Some(sql::cell(row, old.position(&column.name)?)));
+            let shown =
+                old.key().iter().enumerate().map(|(at, part)| part.shape.shown_in_key(sql::cell(row, at)));
+            let lifted = shown.collect::<Result<Vec<_>, _>>().and_then(|key| {
+                let cell = |at: usize| key.get(at).map_or_else(|| sql::cell(row, at), Cell::view);
+                step.lineage.lift(old.version, |column| old.position(&column.name).map(cell))
+            });
             let lifted = lifted.map_err(|error| new.unmigratable(source.show_key(row), error))?;
             let written = target.put(connection, &mut insert, &lifted.key, &lifted.value, false);
             written.map_err(|error| new.blame(|| source.show_key(row), error))?;

@@ -6,7 +6,7 @@
 use std::ops::Bound;
 
 use schema_core::backend::{Edge, Span};
-use schema_core::{Cell, Member, Result, Table};
+use schema_core::{Cell, Direction, Member, Result, Table};
 
 use smallvec::SmallVec;
 
@@ -29,6 +29,7 @@ pub(super) struct Condition {
     tests: [Option<Test>; 2],
 }
 
+/// A comparison in the stored order, which is not SQL's for a descending column.
 #[derive(Clone, Copy, PartialEq)]
 enum Test {
     Null,
@@ -145,14 +146,15 @@ impl Condition {
     pub(super) fn sql(self, table: &Table, index: Option<usize>) -> String {
         let columns = table.ordering(index);
         let fixed = columns[..self.fixed].iter().map(|column| (*column, "IS ?"));
-        let tests = self.tests.into_iter().flatten().map(|test| match test {
-            Test::Null => "IS NULL",
-            Test::NotNull => "IS NOT NULL",
-            Test::AtLeast => ">= ?",
-            Test::Above => "> ?",
-            Test::AtMost => "<= ?",
-            Test::Below => "< ?",
-        });
+        let tests =
+            self.tests.into_iter().flatten().map(|test| match (test, is_descending(columns[self.fixed])) {
+                (Test::Null, _) => "IS NULL",
+                (Test::NotNull, _) => "IS NOT NULL",
+                (Test::AtLeast, false) | (Test::AtMost, true) => ">= ?",
+                (Test::Above, false) | (Test::Below, true) => "> ?",
+                (Test::AtMost, false) | (Test::AtLeast, true) => "<= ?",
+                (Test::Below, false) | (Test::Above, true) => "< ?",
+            });
         let terms = fixed.chain(tests.map(|test| (columns[self.fixed], test)));
         let terms = join(terms, " AND ", |(column, test)| format!("{} {test}", quote(&column.name)));
         if terms.is_empty() { terms } else { format!(" WHERE {terms}") }
@@ -167,8 +169,17 @@ pub(super) fn order_by(table: &Table, index: Option<usize>, reverse: bool) -> St
     }) {
         columns = with_key(table, columns);
     }
-    let direction = if reverse { " DESC" } else { "" };
-    format!(" ORDER BY {}", join(columns, ", ", |column| quote(&column.name) + direction))
+    format!(" ORDER BY {}", sorted(columns, reverse))
+}
+
+/// The columns' names, each with the direction that sorts it in its stored order, or in the `reverse` of that.
+pub(super) fn sorted<'m>(columns: impl IntoIterator<Item = &'m Member>, reverse: bool) -> String {
+    let direction = |column| if is_descending(column) == reverse { "" } else { " DESC" };
+    join(columns, ", ", |column| quote(&column.name) + direction(column))
+}
+
+fn is_descending(column: &Member) -> bool {
+    column.shape.sql_order() == Some(Direction::Descending)
 }
 
 /// `columns`, then the key's columns that are not among them.

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, ErrorCode, Row, Statement};
 use schema_core::backend::{EncodedRow, Placement, Position, Visit, visit_cells};
 use schema_core::codec::CodecResult;
-use schema_core::{Cell, CellRef, Error, Member, Result, Table};
+use schema_core::{CellRef, Error, Member, Result, Table};
 
 use super::segments::{Condition, order_by};
 use super::side_sql::{SideSql, side_indexes};
@@ -121,7 +121,7 @@ impl Statements {
     /// Encodes a row of all columns.
     pub(super) fn encode(&self, row: &Row<'_>) -> Result<EncodedRow> {
         let table = self.table();
-        let encoded = table.encode_cells(|column| Some(sql::cell(row, table.position(&column.name)?)));
+        let encoded = table.encode_stored(|at| sql::cell(row, at));
         encoded.map_err(|error| table.corrupt(self.show_key(row), error))
     }
 
@@ -139,7 +139,7 @@ impl Statements {
     }
 
     pub(super) fn show_key(&self, row: &Row<'_>) -> String {
-        Cell::show_all(&sql::cells(row, 0..self.table().key_len))
+        self.table().show_stored_key(&sql::cells(row, 0..self.table().key_len))
     }
 
     #[inline]

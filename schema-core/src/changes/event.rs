@@ -136,8 +136,13 @@ impl Change {
             (Some(Err(error)), None) if version > table.version => return Err(error),
             (_, None) => {
                 // Only a whole row can be converted. A snapshot follows each rewrite, and stands in for this delete.
-                let cell = |at| self.cell(self.row(), &table.columns[at]).unwrap_or(CellRef::Null);
-                match row::visit_cells(table, cell, &mut key_only) {
+                let key = table.encode_key_cells(|column| self.cell(self.row(), column)).and_then(|key| {
+                    // Read as cells, a time in a spelling that no lookup would find is no key.
+                    let mut cells = Vec::<Cell>::new();
+                    table.each_cell(&key, None, |_, cell| cells.push(cell.into()))?;
+                    row::visit_cells(table, |at| cells[at].view(), &mut key_only)
+                });
+                match key {
                     Ok(key) if !lineage.converts(version) => (key, None, None),
                     _ => return Ok(None),
                 }

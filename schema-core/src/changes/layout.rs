@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Affinity, Table};
+use crate::{Affinity, Member, Table};
 
 /// What is needed to make sense of a table's changes. Columns that are not captured are left out.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,12 +30,20 @@ pub struct Column {
 impl Layout {
     /// The layout of a declared table.
     pub fn of(table: &Table) -> Self {
+        // An `Option` in a key is shown as JSON text.
+        let affinity = |column: &Member| {
+            if table.is_packed(column) && column.shape.is_nullable() {
+                Affinity::Text
+            } else {
+                column.shape.affinity()
+            }
+        };
         let captured = table.columns.iter().filter(|column| !column.private);
         Self {
             table: table.name.clone(),
             version: table.version,
             columns: captured
-                .map(|column| Column { name: column.name.clone(), affinity: column.shape.affinity() })
+                .map(|column| Column { name: column.name.clone(), affinity: affinity(column) })
                 .collect(),
             key: (0..table.key_len).collect(),
         }

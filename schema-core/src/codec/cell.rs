@@ -175,7 +175,7 @@ pub(crate) fn from_cell(shape: &Shape, cell: CellRef<'_>, to: &mut impl Encoder)
     let value = match cell {
         CellRef::Null => serde_json::Value::Null,
         _ => match CellDecoder(cell).str()? {
-            name if matches!(shape.present(), Shape::Enum(_))
+            name if matches!(shape.present(), Shape::Enum(_) | Shape::RankedEnum(_))
                 && !name.trim_start().starts_with(['{', '"']) =>
             {
                 name.into()
@@ -184,6 +184,19 @@ pub(crate) fn from_cell(shape: &Shape, cell: CellRef<'_>, to: &mut impl Encoder)
         },
     };
     json::read(shape, &value, to)
+}
+
+/// As [`from_cell`], for a cell that may be from before its integer was widened. Only those of 128 bits
+/// have cells that differ from a narrower integer's.
+pub(crate) fn from_narrower_cell(shape: &Shape, cell: CellRef<'_>, to: &mut impl Encoder) -> CodecResult {
+    let large = CellDecoder(cell).wide(64);
+    let widened = match (shape.present(), cell, large) {
+        (Shape::Int(128), CellRef::Integer(value), _) => i128::from(value).cast_unsigned() ^ SIGN,
+        (Shape::Int(128), _, Some(value)) => value ^ SIGN,
+        (Shape::Uint(128), _, Some(value)) => value,
+        _ => return from_cell(shape, cell, to),
+    };
+    from_cell(shape, CellRef::Blob(&widened.to_be_bytes()), to)
 }
 
 const NEGATIVE_ZERO: u64 = (-0.0f64).to_bits();

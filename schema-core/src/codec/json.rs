@@ -7,7 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{CodecError, CodecResult, Decoder, Encoder, exactly, fit_int, fit_uint, names, variant_named};
+use super::{
+    CodecError, CodecResult, Decoder, Encoder, exactly, fit_int, fit_uint, names, read_variant,
+    variant_named, write_variant,
+};
 use crate::{Member, Shape};
 
 /// Appends the JSON text of one value of `shape`.
@@ -43,8 +46,18 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
         }
         Shape::Option(inner) => write(inner, from, out),
         Shape::List(item) | Shape::Set(item) => {
-            join(out, *b"[]", 0..from.count()?, |_, out| write(item, from, out))
+            let mut left = from.count()?;
+            let mut separator = None;
+            out.push(b'[');
+            while from.more(&mut left)? {
+                out.extend(separator.replace(b','));
+                write(item, from, out)?;
+            }
+            out.push(b']');
+            Ok(())
         }
+        Shape::Array(item, len) => join(out, *b"[]", 0..*len, |_, out| write(item, from, out)),
+        Shape::Reverse(inner) => from.reversed(|from| write(inner, from, out)),
         Shape::Map(key, value) if key.names_entries() => {
             join(out, *b"{}", 0..from.count()?, |_, out| entry(from.str()?, value, from, out))
         }
@@ -53,8 +66,8 @@ pub(crate) fn write<'a>(shape: &Shape, from: &mut impl Decoder<'a>, out: &mut Ve
         }),
         Shape::Tuple(items) => join(out, *b"[]", items, |item, out| write(item, from, out)),
         Shape::Struct(members) => join(out, *b"{}", members, |m, out| entry(&m.name, &m.shape, from, out)),
-        Shape::Enum(variants) => {
-            let variant = &variants[from.variant(names(variants))? as usize];
+        Shape::Enum(variants) | Shape::RankedEnum(variants) => {
+            let variant = &variants[read_variant(shape, variants, from)? as usize];
             match &variant.shape {
                 None => put(out, &variant.name),
                 Some(shape) => {
@@ -148,8 +161,14 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
         }
         Shape::List(item) | Shape::Set(item) => {
             to.count(items()?.len());
-            items()?.iter().try_for_each(|value| read(item, value, to))?;
+            for value in items()? {
+                to.item();
+                read(item, value, to)?;
+            }
+            to.end();
         }
+        Shape::Array(item, len) => read_all(&vec![&**item; *len], value, to)?,
+        Shape::Reverse(inner) => to.reversed(|to| read(inner, value, to))?,
         Shape::Map(key, item) if key.names_entries() => {
             let entries = value.as_object().ok_or_else(mismatch)?;
             to.count(entries.len());
@@ -164,11 +183,11 @@ pub(crate) fn read(shape: &Shape, value: &Value, to: &mut impl Encoder) -> Codec
         }
         Shape::Tuple(shapes) => read_all(&shapes.iter().collect::<Vec<_>>(), value, to)?,
         Shape::Struct(members) => read_struct(members, value.as_object().ok_or_else(mismatch)?, to)?,
-        Shape::Enum(variants) => {
+        Shape::Enum(variants) | Shape::RankedEnum(variants) => {
             let only_entry = value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
             let name = only_entry.map_or_else(text, |(name, _)| Ok(name))?;
             let index = variant_named(name.as_bytes(), names(variants))?;
-            to.variant(index, name);
+            write_variant(shape, index, name, to);
             match (&variants[index as usize].shape, only_entry) {
                 (None, None) => {}
                 (Some(shape), Some((_, value))) => read(shape, value, to)?,

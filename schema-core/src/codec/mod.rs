@@ -7,13 +7,14 @@
 mod cell;
 pub(crate) mod json;
 mod key;
+pub(crate) mod key_cell;
 mod packed;
 mod row;
 
 use std::fmt;
 
 pub use cell::{Cell, CellRef};
-pub(crate) use cell::{CellDecoder, from_cell, to_cell};
+pub(crate) use cell::{CellDecoder, from_cell, from_narrower_cell, to_cell};
 pub(crate) use key::KeyDecoder;
 pub use key::{KeyBuf, KeyEncoder};
 pub(crate) use packed::{PackedDecoder, PackedEncoder};
@@ -74,6 +75,25 @@ pub trait Encoder {
     fn count(&mut self, count: usize);
     /// Which variant follows.
     fn variant(&mut self, index: u32, name: &str);
+
+    // Only key bytes need these four, to sort as they should.
+
+    /// An item of a list follows.
+    #[inline]
+    fn item(&mut self) {}
+    /// A list is over.
+    #[inline]
+    fn end(&mut self) {}
+    /// Which variant follows, of an enum that sorts by position.
+    #[inline]
+    fn ranked(&mut self, index: u32, name: &str) {
+        self.variant(index, name);
+    }
+    /// What `write` writes sorts in the opposite order.
+    #[inline]
+    fn reversed(&mut self, write: impl FnOnce(&mut Self) -> CodecResult) -> CodecResult {
+        write(self)
+    }
 }
 
 /// Gives back what an [`Encoder`] took, call for call.
@@ -92,6 +112,22 @@ pub trait Decoder<'a> {
     fn count(&mut self) -> CodecResult<usize>;
     /// The position, among `names`, of the variant that follows.
     fn variant<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32>;
+
+    /// Whether a list has another item. `left` starts as what [`Decoder::count`] gave.
+    #[inline]
+    fn more(&mut self, left: &mut usize) -> CodecResult<bool> {
+        let has_more = *left > 0;
+        *left -= usize::from(has_more);
+        Ok(has_more)
+    }
+    #[inline]
+    fn ranked<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32> {
+        self.variant(names)
+    }
+    #[inline]
+    fn reversed<T>(&mut self, read: impl FnOnce(&mut Self) -> CodecResult<T>) -> CodecResult<T> {
+        read(self)
+    }
 
     #[inline]
     fn str(&mut self) -> CodecResult<&'a str> {
@@ -116,7 +152,8 @@ impl Encoder for Discard {
     fn variant(&mut self, _: u32, _: &str) {}
 }
 
-/// Copies one value of `shape` from one format to another.
+/// Copies one value of `shape` from one format to another. Key bytes hold no counts, so a list in them
+/// cannot be copied to postcard.
 #[inline]
 pub(crate) fn transcode<'a>(
     shape: &Shape,
@@ -151,10 +188,16 @@ fn transcode_parts<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut impl
             }
         }
         Shape::List(item) | Shape::Set(item) => {
-            let count = from.count()?;
-            to.count(count);
-            (0..count).try_for_each(|_| transcode(item, from, to))?;
+            let mut left = from.count()?;
+            to.count(left);
+            while from.more(&mut left)? {
+                to.item();
+                transcode(item, from, to)?;
+            }
+            to.end();
         }
+        Shape::Array(item, len) => (0..*len).try_for_each(|_| transcode(item, from, to))?,
+        Shape::Reverse(inner) => from.reversed(|from| to.reversed(|to| transcode(inner, from, to)))?,
         Shape::Map(key, value) => {
             let count = from.count()?;
             to.count(count);
@@ -163,10 +206,10 @@ fn transcode_parts<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut impl
         }
         Shape::Tuple(items) => items.iter().try_for_each(|item| transcode(item, from, to))?,
         Shape::Struct(members) => members.iter().try_for_each(|member| transcode(&member.shape, from, to))?,
-        Shape::Enum(variants) => {
-            let index = from.variant(names(variants))?;
+        Shape::Enum(variants) | Shape::RankedEnum(variants) => {
+            let index = read_variant(shape, variants, from)?;
             let variant = &variants[index as usize];
-            to.variant(index, &variant.name);
+            write_variant(shape, index, &variant.name, to);
             if let Some(shape) = &variant.shape {
                 transcode(shape, from, to)?;
             }
@@ -174,6 +217,20 @@ fn transcode_parts<'a>(shape: &Shape, from: &mut impl Decoder<'a>, to: &mut impl
         _ => unreachable!("`transcode` copies the scalars"),
     }
     Ok(())
+}
+
+fn read_variant<'a>(shape: &Shape, variants: &[Variant], from: &mut impl Decoder<'a>) -> CodecResult<u32> {
+    match shape {
+        Shape::RankedEnum(_) => from.ranked(names(variants)),
+        _ => from.variant(names(variants)),
+    }
+}
+
+fn write_variant(shape: &Shape, index: u32, name: &str, to: &mut impl Encoder) {
+    match shape {
+        Shape::RankedEnum(_) => to.ranked(index, name),
+        _ => to.variant(index, name),
+    }
 }
 
 fn names(variants: &[Variant]) -> impl ExactSizeIterator<Item = &str> {
@@ -184,6 +241,15 @@ fn variant_named<'n>(name: &[u8], names: impl Iterator<Item = &'n str>) -> Codec
     (0..).zip(names).find_map(|(index, known)| (known.as_bytes() == name).then_some(index)).ok_or_else(|| {
         CodecError::new(format_args!("no variant is named `{}`", String::from_utf8_lossy(name)))
     })
+}
+
+#[inline]
+fn variant_at(index: u32, count: usize) -> CodecResult<u32> {
+    if (index as usize) < count {
+        Ok(index)
+    } else {
+        Err(CodecError::new(format_args!("there is no variant number {index}")))
+    }
 }
 
 #[inline]

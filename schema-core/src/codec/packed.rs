@@ -3,7 +3,7 @@
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 
-use super::{CodecError, CodecResult, Decoder, Encoder, consumed, truncated};
+use super::{CodecError, CodecResult, Decoder, Encoder, consumed, truncated, variant_at};
 
 /// Appends to a vector.
 pub struct PackedEncoder<'b>(pub(crate) &'b mut Vec<u8>);
@@ -178,11 +178,6 @@ impl<'a> Decoder<'a> for PackedDecoder<'a> {
     }
     #[inline]
     fn variant<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n str>) -> CodecResult<u32> {
-        let index: u32 = self.varint()?;
-        if (index as usize) < names.len() {
-            Ok(index)
-        } else {
-            Err(CodecError::new(format_args!("there is no variant number {index}")))
-        }
+        variant_at(self.varint()?, names.len())
     }
 }

@@ -1,5 +1,7 @@
 //! How two descriptors of a table differ, field by field.
 
+use std::mem::discriminant;
+
 use crate::trace::Trace;
 use crate::{Member, Shape, Table, TableIndex, Variant};
 
@@ -10,12 +12,27 @@ pub(super) struct Diff {
     pub lines: Vec<String>,
     /// Those that need none: indexes that refuse no row.
     pub notes: Vec<String>,
-    /// Whether the old rows cannot be read as they are.
-    pub breaking: bool,
+    /// What the costliest of them takes.
+    pub cost: Cost,
+    /// Whether the field being compared is part of the key.
+    is_in_key: bool,
+}
+
+/// What it takes to read the old rows.
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cost {
+    /// They are read as they are.
+    #[default]
+    Free,
+    /// Each is written again, from its cells.
+    Rewrite,
+    /// Only the program can convert them.
+    Breaking,
 }
 
 impl Diff {
-    pub(super) fn between(old: &Table, new: &Table) -> Self {
+    /// `dropped` names the fields that `new` may lack.
+    pub(super) fn between(old: &Table, new: &Table, dropped: &[&str]) -> Self {
         let mut diff = Self::default();
         if old.raw != new.raw {
             diff.breaks(format!("`raw` was {}", if new.raw { "added" } else { "removed" }));
@@ -27,7 +44,15 @@ impl Diff {
                 names(new.key()).join(", ")
             ));
         }
-        diff.members("", &old.columns, &new.columns, Some(old));
+        let mut kept = old.columns.clone();
+        let is_dropped = |column: &mut Member| dropped.contains(&column.name.as_str());
+        for column in kept.extract_if(old.key_len.., is_dropped) {
+            diff.rewrites(format!("field `{}` dropped", column.name));
+        }
+        diff.members("", &kept, &new.columns, Some(old));
+        if old.key().iter().zip(new.key()).any(|(was, is)| old.is_packed(was) != new.is_packed(is)) {
+            diff.cost = diff.cost.max(Cost::Rewrite);
+        }
         for index in old.indexes.iter().filter(|index| !new.indexes.contains(index)) {
             diff.index(index, "dropped");
         }
@@ -47,7 +72,12 @@ impl Diff {
 
     fn breaks(&mut self, line: String) {
         self.lines.push(line);
-        self.breaking = true;
+        self.cost = Cost::Breaking;
+    }
+
+    fn rewrites(&mut self, line: String) {
+        self.lines.push(line);
+        self.cost = self.cost.max(Cost::Rewrite);
     }
 
     /// `table` is the old table if these are its own fields, rather than a nested struct's.
@@ -63,9 +93,15 @@ impl Diff {
             self.breaks(format!("fields{owner} were in the order ({was}), are now ({is})"));
         }
         for member in old.iter().filter(|member| !new_names.contains(&member.name.as_str())) {
+            let name = &member.name;
+            let discard = match table {
+                Some(table) if !table.key().contains(member) => {
+                    format!("; to discard its values, add `dropped({name:?})`")
+                }
+                _ => String::new(),
+            };
             self.breaks(format!(
-                "field `{path}{}` removed (if only its Rust name changed, use `rename`)",
-                member.name
+                "field `{path}{name}` removed (if only its Rust name changed, use `rename`{discard})"
             ));
         }
         for member in new {
@@ -74,6 +110,9 @@ impl Diff {
                 self.added(&name, member, table);
                 continue;
             };
+            if let Some(table) = table {
+                self.is_in_key = table.key().contains(before);
+            }
             self.shapes(&name, &before.shape, &member.shape);
             // Rows stored without the field would silently read differently.
             let rows_may_lack_it = before.default.is_some() && (table.is_none() || before.since.is_some());
@@ -97,16 +136,22 @@ impl Diff {
                 ));
             }
             (None, _) => self.breaks(format!("{line}, without a `default`")),
+            (Some(default), None) if self.is_in_key => self.rewrites(format!("{line}, default {default}")),
             (Some(default), _) => self.lines.push(format!("{line}, default {default}")),
         }
     }
 
     fn shapes(&mut self, name: &str, old: &Shape, new: &Shape) {
+        let changed = || format!("field `{name}` was {old}, is now {new}");
         match (old, new) {
+            (Shape::Array(old, was), Shape::Array(new, is)) if was == is => self.shapes(name, old, new),
             (Shape::Option(old), Shape::Option(new))
+            | (Shape::Reverse(old), Shape::Reverse(new))
             | (Shape::List(old), Shape::List(new))
             | (Shape::Set(old), Shape::Set(new)) => self.shapes(name, old, new),
-            (Shape::Map(old_key, old), Shape::Map(new_key, new)) => {
+            (Shape::Map(old_key, old), Shape::Map(new_key, new))
+                if old_key.names_entries() == new_key.names_entries() =>
+            {
                 self.shapes(name, old_key, new_key);
                 self.shapes(name, old, new);
             }
@@ -116,13 +161,31 @@ impl Diff {
                 }
             }
             (Shape::Struct(old), Shape::Struct(new)) => self.members(&format!("{name}."), old, new, None),
-            (Shape::Enum(before), Shape::Enum(now)) if starts_with(now, before) => {
+            (Shape::Enum(before) | Shape::RankedEnum(before), Shape::Enum(now) | Shape::RankedEnum(now))
+                if starts_with(now, before) =>
+            {
+                if discriminant(old) != discriminant(new) {
+                    self.rewrites(changed());
+                }
                 self.variants(name, before, now);
             }
             _ if old == new => {}
             (Shape::Postcard, Shape::TracedPostcard(_)) => {}
             (Shape::TracedPostcard(old), Shape::TracedPostcard(new)) => self.traces(name, old, new),
-            _ => self.breaks(format!("field `{name}` was {old}, is now {new}")),
+            (Shape::Uint(was), Shape::Uint(is) | Shape::Int(is)) | (Shape::Int(was), Shape::Int(is))
+                if was < is =>
+            {
+                self.rewrites(changed());
+            }
+            (Shape::Reverse(_), _) | (_, Shape::Reverse(_)) => {
+                self.rewrites(changed());
+                self.shapes(name, old.unreversed(), new.unreversed());
+            }
+            (_, Shape::Option(inner)) if !self.is_in_key && !inner.is_nullable() => {
+                self.rewrites(changed());
+                self.shapes(name, old, inner);
+            }
+            _ => self.breaks(changed()),
         }
     }
 

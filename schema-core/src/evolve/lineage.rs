@@ -83,7 +83,12 @@ impl Lineage {
         let mut old = old.clone();
         for column in old.columns.iter_mut().filter(|column| column.default.is_none()) {
             let is_same = |now: &&Member| now.private && now.name == column.name && now.shape == column.shape;
-            column.default = self.current().columns.iter().find(is_same).and_then(|now| now.default.clone());
+            column.default = self
+                .stages
+                .iter()
+                .flat_map(|(_, table)| &table.columns)
+                .rfind(is_same)
+                .and_then(|now| now.default.clone());
         }
         old
     }

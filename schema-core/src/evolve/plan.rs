@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Lineage;
-use super::diff::Diff;
+use super::diff::{Cost, Diff};
 use crate::placement::Placement;
 use crate::{Descriptor, Error, Options, Result, Table};
 
@@ -147,7 +147,7 @@ impl Step {
 
     /// Whether the struct, or one that it is converted from, could read the rows of `stored`.
     fn could_read(&self, stored: &Table) -> bool {
-        self.lineage.since(0).iter().any(|(_, table)| !Diff::between(stored, table).breaking)
+        self.lineage.since(0).iter().any(|(_, table)| Diff::between(stored, table, &[]).cost == Cost::Free)
     }
 
     pub(super) fn from_stored(mut stored: Placement, lineage: Lineage) -> Result<Self> {
@@ -160,18 +160,22 @@ impl Step {
                 old.name
             )));
         }
-        let [(_, reader), newer @ ..] = lineage.since(old.version) else {
+        let [(descriptor, reader), newer @ ..] = lineage.since(old.version) else {
             return Err(Error::NewerDatabase { table, stored: old.version, version: new.version });
         };
-        let mut diff = Diff::between(old, reader);
+        let mut diff = Diff::between(old, reader, descriptor.dropped);
         if !newer.is_empty() {
             // Only the old struct's fields matter: its indexes are never built.
-            diff = Diff::between(old, &Table { indexes: old.indexes.clone(), ..reader.clone() });
+            diff = Diff::between(
+                old,
+                &Table { indexes: old.indexes.clone(), ..reader.clone() },
+                descriptor.dropped,
+            );
         }
         if reader.version == old.version && !diff.lines.is_empty() {
             return Err(Error::ShapeChanged { table, version: old.version, diff: diff.lines });
         }
-        if diff.breaking {
+        if diff.cost == Cost::Breaking {
             return Err(Error::NoMigration {
                 table,
                 stored: old.version,
@@ -181,6 +185,7 @@ impl Step {
         }
         let (action, changes) = match newer {
             [] if old == new => (Action::Keep, diff.lines),
+            [] if diff.cost == Cost::Rewrite => (Action::Rewrite, [diff.lines, diff.notes].concat()),
             [] => (Action::Alter, [diff.lines, diff.notes].concat()),
             _ => {
                 let convert = |(stage, _): &(&Descriptor, _)| {

@@ -2,9 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 
+use super::Ordered;
 use super::scalars::key_part;
 use super::stored_as::stored_as;
-use super::{KeyPart, Ordered};
 use crate::{Field, Shape};
 
 #[derive(Field)]
@@ -78,3 +78,8 @@ macro_rules! of_either_family {
 
 of_either_family!(IpAddr, Ipv4Addr, Ipv6Addr);
 of_either_family!(SocketAddr, SocketAddrV4, SocketAddrV6);
+
+key_part!(IpAddr, by_value);
+key_part!(SocketAddr, by_value);
+key_part!(SocketAddrV4, by_value);
+key_part!(SocketAddrV6, by_value);

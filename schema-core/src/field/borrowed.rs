@@ -1,6 +1,6 @@
 //! Text and bytes read without copying.
 
-use super::{Field, KeyPart, Ordered};
+use super::{Field, Ordered};
 use crate::codec::{CodecResult, Decoder, Encoder};
 
 /// The borrowed form of a top-level field in a row's view.
@@ -35,31 +35,29 @@ macro_rules! borrowed {
                 self.to_owned()
             }
         }
-
-        impl KeyPart for $owned {}
-
-        impl Ordered for $owned {
-            type Ref<'a> = &'a $slice;
-            type Owned = Self;
-
-            #[inline]
-            fn lend(owned: &Self) -> &$slice {
-                owned
-            }
-            #[inline]
-            fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
-                Borrowed::encode(&value, to)
-            }
-            #[inline]
-            fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
-                Field::decode(from)
-            }
-        }
     };
 }
 
 borrowed!(String, str, text, str);
 borrowed!(Vec<u8>, [u8], bytes, bytes);
+
+impl Ordered for String {
+    type Ref<'a> = &'a str;
+    type Owned = Self;
+
+    #[inline]
+    fn lend(owned: &Self) -> &str {
+        owned
+    }
+    #[inline]
+    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
+        Borrowed::encode(&value, to)
+    }
+    #[inline]
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        Field::decode(from)
+    }
+}
 
 impl<'a, B: Borrowed<'a>> Borrowed<'a> for Option<B> {
     type Owned = Option<B::Owned>;

@@ -1,9 +1,10 @@
 //! Fields made of other fields.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 
-use super::{Field, Form};
+use super::{Field, Form, Ordered, first_problem};
 use crate::Shape;
 use crate::codec::{CodecResult, Decoder, Encoder, PackedEncoder};
 
@@ -38,6 +39,41 @@ impl<T: Field> Field for Box<T> {
     }
 }
 
+impl<T: Field> Field for Reverse<T> {
+    const FORM: Form = Form::nested(&[T::FORM]);
+
+    fn shape() -> CodecResult<Shape> {
+        Ok(Shape::Reverse(Box::new(T::shape()?)))
+    }
+    #[inline]
+    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+        to.reversed(|to| self.0.encode(to))
+    }
+    #[inline]
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        from.reversed(T::decode).map(Self)
+    }
+}
+
+impl<T: Field, const N: usize> Field for [T; N] {
+    const FORM: Form = {
+        assert!(N > 0, "an empty array stores nothing; remove the field");
+        T::ARRAY_FORM
+    };
+
+    fn shape() -> CodecResult<Shape> {
+        T::array_shape(N)
+    }
+    #[inline]
+    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
+        T::encode_array(self, to)
+    }
+    #[inline]
+    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        T::decode_array(from)
+    }
+}
+
 impl<T: Field> Field for Vec<T> {
     const FORM: Form = T::VEC_FORM;
 
@@ -55,7 +91,9 @@ impl<T: Field> Field for Vec<T> {
 }
 
 pub(super) fn decode_all<'a, T: Field, C: FromIterator<T>>(from: &mut impl Decoder<'a>) -> CodecResult<C> {
-    (0..from.count()?).map(|_| T::decode(from)).collect()
+    let mut left = from.count()?;
+    let mut next = || from.more(&mut left)?.then(|| T::decode(from)).transpose();
+    std::iter::from_fn(|| next().transpose()).collect()
 }
 
 /// Puts hashed entries in the order of their keys' bytes, so that equal values have equal bytes.
@@ -137,6 +175,11 @@ macro_rules! tuples {
             fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
                 Ok(($($ty::decode(from)?,)* $next::decode(from)?,))
             }
+        }
+        #[diagnostic::do_not_recommend]
+        impl<$($ty: Field + Ordered,)* $next: Field + Ordered> Ordered for ($($ty,)* $next,) {
+            const ORDER_PROBLEM: Option<&'static str> = first_problem(&[$($ty::ORDER_PROBLEM,)* $next::ORDER_PROBLEM]);
+            crate::ordered_as_field!(by_ref);
         }
         tuples!([$($ty $at)* $next $next_at] $($rest)*);
     };

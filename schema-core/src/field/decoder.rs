@@ -8,7 +8,7 @@ pub trait RowDecoder<'a> {
     /// Reads the next key field, or the next other field, with `R`.
     fn next<R: Read<'a>>(&mut self, is_key: bool) -> CodecResult<R::Value>;
 
-    /// Reads the next field that is not in the key. Only such a field can be nested.
+    /// Reads the next field that is not in the key.
     #[inline]
     fn value<T: Field>(&mut self) -> CodecResult<T> {
         self.next::<AsField<T>>(false)

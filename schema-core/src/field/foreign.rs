@@ -3,9 +3,9 @@
 #[cfg(feature = "uuid")]
 mod uuid {
     use crate::Shape;
+    use crate::field::Ordered;
     use crate::field::scalars::key_part;
     use crate::field::stored_as::stored_as;
-    use crate::field::{KeyPart, Ordered};
 
     stored_as!(uuid::Uuid, [u8; 16], Shape::Fixed(16), |id, to| id.as_bytes().encode(to), |bytes| Ok(
         Self::from_bytes(bytes)
@@ -16,14 +16,13 @@ mod uuid {
 #[cfg(feature = "bytes")]
 mod bytes {
     use crate::Shape;
+    use crate::field::Ordered;
     use crate::field::stored_as::stored_as;
-    use crate::field::{KeyPart, Ordered};
 
     stored_as!(bytes::Bytes, Vec<u8>, Shape::Bytes, |bytes, to| u8::encode_vec(bytes, to), |bytes| Ok(
         bytes.into()
     ));
 
-    impl KeyPart for bytes::Bytes {}
     impl Ordered for bytes::Bytes {
         crate::ordered_as_field!(by_ref);
     }
@@ -50,10 +49,10 @@ mod chrono {
     use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 
     use crate::Shape;
+    use crate::field::Ordered;
     use crate::field::scalars::key_part;
     use crate::field::stored_as::stored_as;
     use crate::field::times::{parse, write_date, write_date_time};
-    use crate::field::{KeyPart, Ordered};
 
     stored_as!(NaiveDate, String, Shape::Date, |day, to| write_date(*day, to), |text| parse(&text));
     stored_as!(NaiveDateTime, String, Shape::DateTime, |at, to| write_date_time(*at, "", to), |text| parse(
@@ -79,10 +78,10 @@ mod jiff {
 
     use crate::Shape;
     use crate::codec::{CodecError, CodecResult, Encoder};
+    use crate::field::Ordered;
     use crate::field::scalars::key_part;
     use crate::field::stored_as::stored_as;
     use crate::field::times::{Nanos, parse_date, parse_date_time, parse_instant};
-    use crate::field::{KeyPart, Ordered};
 
     const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
@@ -123,10 +122,10 @@ mod time {
 
     use crate::Shape;
     use crate::codec::{CodecError, CodecResult};
+    use crate::field::Ordered;
     use crate::field::scalars::key_part;
     use crate::field::stored_as::stored_as;
     use crate::field::times::{Nanos, parse_date, parse_date_time, parse_instant};
-    use crate::field::{KeyPart, Ordered};
 
     fn nanos(at: PrimitiveDateTime) -> Nanos {
         Nanos(at.as_utc().unix_timestamp_nanos())

@@ -15,7 +15,7 @@ mod times;
 pub use borrowed::Borrowed;
 pub(crate) use decoder::AsField;
 pub use decoder::{Read, RowDecoder};
-pub use ordered::{KeyPart, Ordered};
+pub use ordered::{Ordered, first_problem};
 
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedDecoder, PackedEncoder, json};
 use crate::{Member, Shape, Variant};
@@ -65,12 +65,37 @@ pub trait Field: Sized {
     #[doc(hidden)]
     fn encode_vec<E: Encoder>(items: &[Self], to: &mut E) -> CodecResult {
         to.count(items.len());
-        items.iter().try_for_each(|item| item.encode(to))
+        for item in items {
+            to.item();
+            item.encode(to)?;
+        }
+        to.end();
+        Ok(())
     }
 
     #[doc(hidden)]
     fn decode_vec<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Vec<Self>> {
         collections::decode_all(from)
+    }
+
+    // And these four, for `[u8; N]`.
+    #[doc(hidden)]
+    const ARRAY_FORM: Form = Form::nested(&[Self::FORM]);
+
+    #[doc(hidden)]
+    fn array_shape(len: usize) -> CodecResult<Shape> {
+        Ok(Shape::Array(Box::new(Self::shape()?), len))
+    }
+
+    #[doc(hidden)]
+    fn encode_array<E: Encoder>(items: &[Self], to: &mut E) -> CodecResult {
+        items.iter().try_for_each(|item| item.encode(to))
+    }
+
+    #[doc(hidden)]
+    fn decode_array<'a, D: Decoder<'a>, const N: usize>(from: &mut D) -> CodecResult<[Self; N]> {
+        let items = (0..N).map(|_| Self::decode(from)).collect::<CodecResult<Vec<_>>>()?;
+        Ok(items.try_into().unwrap_or_else(|_| unreachable!("`N` items were read")))
     }
 }
 
@@ -79,6 +104,8 @@ pub trait Field: Sized {
 pub enum Form {
     /// Always the same number of bytes.
     Fixed,
+    /// The same, but the bytes do not sort as the values do.
+    Float,
     /// Text or bytes of any length.
     Open,
     /// Made of parts, this many levels deep.

@@ -1,15 +1,43 @@
 //! The field types that keys and indexes can hold.
 
+use std::cmp::Reverse;
+
+use super::Field;
 use crate::codec::{CodecResult, Decoder, Encoder};
 
-/// A type with a stored order, which an index can hold.
+/// A type with a stored order, which a key or an index can hold. `#[derive(Field)]` implements it for a type
+/// whose parts all have one.
+///
+/// ```
+/// use std::cmp::Reverse;
+/// use schema_core::prelude::*;
+///
+/// #[derive(Field, Debug, PartialEq)]
+/// #[schema(order = declared)]
+/// enum Owner {
+///     Shared,
+///     Account([u8; 32]),
+/// }
+///
+/// #[derive(Schema)]
+/// struct Coin {
+///     #[schema(key)]
+///     owner: Owner,
+///     /// The largest comes first.
+///     #[schema(key)]
+///     balance: Reverse<u64>,
+/// }
+///
+/// let coin = Coin { owner: Owner::Shared, balance: Reverse(9) };
+/// assert_eq!(coin.key(), (&Owner::Shared, Reverse(9)));
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no stored order, so it cannot be in a key or an index",
     label = "no order",
-    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
+    note = "maps, sets, `json` and `postcard` have no order, nor has a type that holds one; use another type, or `#[schema(with = module)]`"
 )]
 pub trait Ordered: 'static {
-    /// How a call takes the value: integers, `bool`, their newtypes and unit enums by value, all else by
+    /// How a call takes the value: numbers, `bool`, their newtypes and unit enums by value, all else by
     /// reference.
     type Ref<'a>;
     /// How a scan returns the value.
@@ -32,14 +60,6 @@ pub trait Ordered: 'static {
     #[doc(hidden)]
     fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned>;
 }
-
-/// An [`Ordered`] type that is never `None`, which a key can hold.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be part of a key",
-    label = "no order, or may be `None`",
-    note = "use an integer, `bool`, `String`, bytes, a newtype of those, a unit enum, or `#[schema(with = module)]`"
-)]
-pub trait KeyPart: Ordered {}
 
 /// The body of `impl Ordered` for a type whose `Field` bytes are its order.
 #[doc(hidden)]
@@ -85,7 +105,7 @@ macro_rules! ordered_as_field {
     };
 }
 
-impl<T: KeyPart> Ordered for Option<T> {
+impl<T: Ordered> Ordered for Option<T> {
     type Ref<'a> = Option<T::Ref<'a>>;
     type Owned = Option<T::Owned>;
     const NULLABLE: bool = true;
@@ -103,4 +123,72 @@ impl<T: KeyPart> Ordered for Option<T> {
     fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned> {
         from.option()?.then(|| T::decode_owned(from)).transpose()
     }
+}
+
+impl<T: Ordered> Ordered for Reverse<T> {
+    type Ref<'a> = Reverse<T::Ref<'a>>;
+    type Owned = Reverse<T::Owned>;
+    const ORDER_PROBLEM: Option<&'static str> = T::ORDER_PROBLEM;
+
+    #[inline]
+    fn lend(owned: &Self::Owned) -> Self::Ref<'_> {
+        Reverse(T::lend(&owned.0))
+    }
+    #[inline]
+    fn encode_ref<E: Encoder>(value: Self::Ref<'_>, to: &mut E) -> CodecResult {
+        to.reversed(|to| T::encode_ref(value.0, to))
+    }
+    #[inline]
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self::Owned> {
+        from.reversed(T::decode_owned).map(Reverse)
+    }
+}
+
+impl<T: Field + Ordered> Ordered for Vec<T> {
+    type Ref<'a> = &'a [T];
+    type Owned = Self;
+    const ORDER_PROBLEM: Option<&'static str> = T::ORDER_PROBLEM;
+
+    #[inline]
+    fn lend(owned: &Self) -> &[T] {
+        owned
+    }
+    #[inline]
+    fn encode_ref<E: Encoder>(value: &[T], to: &mut E) -> CodecResult {
+        T::encode_vec(value, to)
+    }
+    #[inline]
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        T::decode_vec(from)
+    }
+}
+
+impl<T: Field + Ordered> Ordered for Box<T> {
+    type Ref<'a> = &'a T;
+    type Owned = Self;
+    const NULLABLE: bool = T::NULLABLE;
+    const ORDER_PROBLEM: Option<&'static str> = T::ORDER_PROBLEM;
+
+    fn lend(owned: &Self) -> &T {
+        owned
+    }
+    fn encode_ref<E: Encoder>(value: &T, to: &mut E) -> CodecResult {
+        value.encode(to)
+    }
+    fn decode_owned<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
+        Self::decode(from)
+    }
+}
+
+impl<T: Field + Ordered, const N: usize> Ordered for [T; N] {
+    const ORDER_PROBLEM: Option<&'static str> = T::ORDER_PROBLEM;
+    crate::ordered_as_field!(by_ref);
+}
+
+/// The first [`Ordered::ORDER_PROBLEM`] among a type's parts.
+pub const fn first_problem(mut problems: &[Option<&'static str>]) -> Option<&'static str> {
+    while let [None, rest @ ..] = problems {
+        problems = rest;
+    }
+    if let [first, ..] = problems { *first } else { None }
 }

@@ -1,6 +1,6 @@
-//! Numbers, `bool`, text and byte arrays.
+//! Numbers, `bool` and text.
 
-use super::{Field, Form, KeyPart, Ordered};
+use super::{Field, Form, Ordered};
 use crate::Shape;
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder};
 
@@ -23,7 +23,6 @@ macro_rules! integer {
             }
             $($extra)*
         }
-        impl KeyPart for $ty {}
         impl Ordered for $ty {
             const IS_COUNTER: bool = $bits <= 64;
             $crate::ordered_as_field!(by_value);
@@ -34,7 +33,6 @@ macro_rules! integer {
 /// Lets a [`Field`] be part of a key, passed as `$pass` says.
 macro_rules! key_part {
     ($ty:ty, $pass:ident $(, $($generics:tt)*)?) => {
-        impl$(<$($generics)*>)? KeyPart for $ty {}
         impl$(<$($generics)*>)? Ordered for $ty {
             $crate::ordered_as_field!($pass);
         }
@@ -55,6 +53,19 @@ integer!(uint Uint u8, 8,
     #[inline]
     fn decode_vec<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Vec<Self>> {
         from.bytes().map(<[u8]>::to_vec)
+    },
+    const ARRAY_FORM: Form = Form::Fixed;,
+    fn array_shape(len: usize) -> CodecResult<Shape> {
+        Ok(Shape::Fixed(len))
+    },
+    #[inline]
+    fn encode_array<E: Encoder>(items: &[Self], to: &mut E) -> CodecResult {
+        to.fixed(items);
+        Ok(())
+    },
+    #[inline]
+    fn decode_array<'a, D: Decoder<'a>, const N: usize>(from: &mut D) -> CodecResult<[Self; N]> {
+        from.fixed(N)?.try_into().map_err(CodecError::new)
     }
 );
 integer!(uint Uint u16, 16);
@@ -89,9 +100,11 @@ macro_rules! plain {
 }
 
 plain!(bool, Shape::Bool, Form::Fixed);
-plain!(f32, Shape::Float(32), Form::Fixed);
-plain!(f64, Shape::Float(64), Form::Fixed);
+plain!(f32, Shape::Float(32), Form::Float);
+plain!(f64, Shape::Float(64), Form::Float);
 key_part!(bool, by_value);
+key_part!(f32, by_value);
+key_part!(f64, by_value);
 
 impl Field for String {
     const FORM: Form = Form::Open;
@@ -109,25 +122,3 @@ impl Field for String {
         from.str().map(str::to_owned)
     }
 }
-
-impl<const N: usize> Field for [u8; N] {
-    const FORM: Form = {
-        assert!(N > 0, "an empty array stores nothing; remove the field");
-        Form::Fixed
-    };
-
-    fn shape() -> CodecResult<Shape> {
-        Ok(Shape::Fixed(N))
-    }
-    #[inline]
-    fn encode<E: Encoder>(&self, to: &mut E) -> CodecResult {
-        to.fixed(self);
-        Ok(())
-    }
-    #[inline]
-    fn decode<'a, D: Decoder<'a>>(from: &mut D) -> CodecResult<Self> {
-        from.fixed(N)?.try_into().map_err(CodecError::new)
-    }
-}
-
-key_part!([u8; N], by_ref, const N: usize);

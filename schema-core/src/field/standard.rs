@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::scalars::key_part;
 use super::stored_as::stored_as;
 use super::times::{Nanos, parse_instant};
-use super::{Borrowed, Field, Form, KeyPart, Ordered};
+use super::{Borrowed, Field, Form, Ordered};
 use crate::Shape;
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, PackedEncoder};
 
@@ -95,7 +95,6 @@ macro_rules! text_pointers {
     ($($ty:ty),*) => {$(
         stored_as!($ty, String, Shape::Text, |text, to| Borrowed::encode(&&**text, to), |text| Ok(text.into()));
 
-        impl KeyPart for $ty {}
         impl Ordered for $ty {
             type Ref<'a> = &'a str;
             type Owned = Self;

@@ -56,12 +56,12 @@ pub struct IndexValue {
 }
 
 impl TableIndex {
-    pub(super) fn of(index: &IndexDescriptor, columns: &[Member]) -> CodecResult<Self> {
+    pub(super) fn of(index: &IndexDescriptor, columns: &[Member], key_len: usize) -> CodecResult<Self> {
         Ok(Self {
             name: index.name.into(),
             unique: index.unique,
             columns: index.columns.iter().map(|&name| name.into()).collect(),
-            parts: parts(index, columns)?,
+            parts: parts(index, columns, key_len)?,
             compute: Compute(index.computed.as_ref().map(|computed| computed.values)),
         })
     }
@@ -85,14 +85,16 @@ impl TableIndex {
     }
 }
 
-fn parts(index: &IndexDescriptor, columns: &[Member]) -> CodecResult<Vec<Member>> {
+fn parts(index: &IndexDescriptor, columns: &[Member], key_len: usize) -> CodecResult<Vec<Member>> {
     let part = |name: &str, shape| member(name, shape, None, false, None);
     if let Some(computed) = &index.computed {
         let shapes = (computed.shapes)()?.into_iter().enumerate();
         return shapes.map(|(at, shape)| part(&at.to_string(), shape)).collect();
     }
     let indexed = index.columns.iter().filter_map(|name| columns.iter().find(|column| column.name == *name));
-    if indexed.clone().all(|column| column.shape.sql_order().is_some()) {
+    // A packed `None` is no `NULL`, so a unique index of SQL's would not exempt it.
+    let is_packed = |column: &Member| column.shape.is_packed_in_key() && columns[..key_len].contains(column);
+    if indexed.clone().all(|column| column.shape.sql_order().is_some() && !is_packed(column)) {
         return Ok(Vec::new());
     }
     indexed.map(|column| part(&column.name, column.shape.clone())).collect()

@@ -42,8 +42,10 @@ impl Table {
     pub fn of(descriptor: &Descriptor) -> Result<Self> {
         let unstorable = |error| Error::unstorable(descriptor.name, error);
         let columns = (descriptor.columns)().map_err(unstorable)?;
-        let indexes =
-            descriptor.indexes.iter().map(|index| TableIndex::of(index, &columns).map_err(unstorable));
+        let indexes = descriptor
+            .indexes
+            .iter()
+            .map(|index| TableIndex::of(index, &columns, descriptor.key_len).map_err(unstorable));
         let indexes = indexes.collect::<Result<_>>()?;
         Ok(Self {
             name: descriptor.name.into(),

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{Codec, Table};
+use crate::model::{Codec, Computed, Table};
 
 /// The items of `impl Schema` that concern the key.
 pub(super) fn key_items(table: &Table<'_>) -> TokenStream {
@@ -35,6 +35,16 @@ fn or_stand_in(table: &Table<'_>, ty: TokenStream) -> TokenStream {
     } else {
         quote!(__p::OrStandIn<#ty, { __p::Probe::<#ty>::IS_ORDERED }>)
     }
+}
+
+/// Refuses a part of a computed index whose stored order would surprise.
+pub(super) fn computed_order_checks(table: &Table<'_>) -> TokenStream {
+    let parts = table.indexes.iter().flat_map(|index| &index.computed).flat_map(Computed::parts);
+    let check = |ty| {
+        let part = or_stand_in(table, quote!(#ty));
+        table.refuse(&ty, &quote!(<#part as __p::Ordered>::ORDER_PROBLEM))
+    };
+    parts.map(check).collect()
 }
 
 /// The type that stands for a field in a key or an index.
@@ -69,4 +79,18 @@ pub(super) fn field_codec(table: &Table<'_>, at: usize) -> Option<TokenStream> {
             }
         }
     })
+}
+
+/// Refuses a field in the key or in an index whose stored order would surprise.
+pub(super) fn order_checks(table: &Table<'_>, at: usize) -> TokenStream {
+    let member = &table.members[at];
+    let (ty, form, part) = (&member.field.ty, member.stored_form(), key_part(table, at));
+    let mut checks = TokenStream::new();
+    if table.is_ordered(at) {
+        checks.extend(table.refuse(ty, &quote!(<#part as __p::Ordered>::ORDER_PROBLEM)));
+    }
+    if member.key.is_some() && table.raw {
+        checks.extend(table.refuse(ty, &quote!(__p::raw_key_problem(#form))));
+    }
+    checks
 }

@@ -7,6 +7,7 @@ mod index;
 mod key;
 mod member;
 mod nested;
+mod ordered;
 mod row_type;
 mod stub;
 mod table;

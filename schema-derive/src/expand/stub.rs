@@ -58,7 +58,6 @@ pub fn nested_stub(input: &DeriveInput, error: &Error) -> TokenStream {
             fn encode<__E: __p::Encoder>(&self, _: &mut __E) -> __p::CodecResult { #unknown }
             fn decode<'__a, __D: __p::Decoder<'__a>>(_: &mut __D) -> __p::CodecResult<Self> { #unknown }
         }
-        impl #parameters __core::key::KeyPart for #ident #arguments #bounds {}
         impl #parameters __core::key::Ordered for #ident #arguments #bounds {
             type Ref<'__a> = [(); #unknown];
             type Owned = Self;

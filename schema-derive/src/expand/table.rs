@@ -43,7 +43,7 @@ pub fn table(table: &Table<'_>) -> TokenStream {
 }
 
 fn descriptor(table: &Table<'_>) -> TokenStream {
-    let Table { version, raw, cdc, .. } = table;
+    let Table { version, raw, cdc, dropped, .. } = table;
     let key_len = if table.singleton.is_some() { 1 } else { table.key_len };
     let singleton = table.singleton.as_ref().map(|_| quote!(__p::singleton_column()?,));
     let forms = if table.is_generic() { forms(table) } else { quote!(__FORMS) };
@@ -69,13 +69,14 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
         converts: || __p::Form::any_converted(#forms),
         check: __p::check::<Self>,
         previous: #previous,
+        dropped: &[#(#dropped),*],
     })
 }
 
 /// Constants that fail the build, on the user's token, over what only the compiler knows.
 fn checks(table: &Table<'_>) -> TokenStream {
     let row = table.ty();
-    let mut checks = TokenStream::new();
+    let mut checks = key::computed_order_checks(table);
     for (at, member) in table.members.iter().enumerate() {
         let (ty, form) = (&member.field.ty, member.stored_form());
         if let Some(stored) = member.stored_type() {
@@ -85,6 +86,7 @@ fn checks(table: &Table<'_>) -> TokenStream {
                 checks.extend(table.evaluate(&quote!(<#stored as __p::IndexField>::CHECK)));
             }
         }
+        checks.extend(key::order_checks(table, at));
         if table.raw {
             let is_last = at + 1 == table.key_len || at + 1 == table.members.len();
             checks.extend(table.refuse(ty, &quote!(__p::raw_field_problem(#form, #is_last))));

@@ -44,7 +44,11 @@ fn check_form(name: &str, meta: &ParseNestedMeta) -> Result<()> {
         "with" => "module",
         "via" => "Type",
         "view" => "Name",
+        "order" => "declared",
         "crate" => "path",
+        "dropped" if !meta.input.peek(syn::token::Paren) => {
+            return Err(meta.error("`dropped` needs the fields' stored names; write `dropped(\"a\", \"b\")`"));
+        }
         "default" => return Ok(()),
         _ if meta.input.peek(Token![=]) => {
             return Err(meta.error(format!("`{name}` takes no value; remove the `=` and what follows")));
@@ -70,6 +74,13 @@ fn skip(meta: &ParseNestedMeta) -> Result<()> {
 pub(super) fn path<T: syn::parse::Parse>(meta: &ParseNestedMeta) -> Result<T> {
     let value = meta.value()?;
     if value.peek(LitStr) { value.parse::<LitStr>()?.parse() } else { value.parse() }
+}
+
+/// Parses `("a", "b")`.
+pub(super) fn names(meta: &ParseNestedMeta) -> Result<Vec<LitStr>> {
+    let list;
+    syn::parenthesized!(list in meta.input);
+    Ok(list.parse_terminated(<LitStr as syn::parse::Parse>::parse, Token![,])?.into_iter().collect())
 }
 
 /// Parses `= N`, a version.

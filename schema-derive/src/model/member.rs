@@ -62,6 +62,11 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
+    /// The only field, if it has no name.
+    pub fn newtype(members: &[Self]) -> Option<&Self> {
+        if let [only] = members { only.field.ident.is_none().then_some(only) } else { None }
+    }
+
     /// Parses the fields of the type `owner`.
     pub(super) fn parse_all(
         fields: &'a Fields,

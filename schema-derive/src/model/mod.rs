@@ -12,7 +12,7 @@ pub use attrs::{crate_path, view_name};
 pub use catalog::Catalog;
 pub use index::{Computed, Index};
 pub use member::{Codec, Conversion, Member, last_segment};
-pub use nested::{Body, Nested, Variant};
+pub use nested::{Body, Nested, Order, Variant};
 pub use spelling::respell;
 pub use table::{Rejected, Table, spell_out_self};
 

@@ -1,7 +1,9 @@
 //! The input of `#[derive(Field)]`.
 
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, Fields, Ident, LitStr, Path, Result};
+use syn::{
+    Data, DataEnum, DeriveInput, Expr, ExprLit, ExprUnary, Fields, Ident, Lit, LitStr, Path, Result, UnOp,
+};
 
 use super::member::{OF_STRUCT, OF_TUPLE};
 use super::{Errors, Member, attrs};
@@ -10,6 +12,16 @@ pub struct Nested<'a> {
     pub input: &'a DeriveInput,
     pub core: Path,
     pub body: Body<'a>,
+    pub order: Order,
+}
+
+/// How an enum's variants sort.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Name,
+    Declared,
+    /// By name, which the type does not say and which `derive(Ord)` would not do.
+    Unstated,
 }
 
 pub enum Body<'a> {
@@ -27,7 +39,13 @@ pub struct Variant<'a> {
 impl<'a> Nested<'a> {
     pub fn parse(input: &'a DeriveInput) -> Result<Self> {
         let mut errors = Errors::default();
-        attrs::each(&input.attrs, &["crate"], &mut errors, |_, meta| attrs::path::<Path>(meta).map(drop));
+        let mut stated = None;
+        let allowed: &[_] = if let Data::Enum(_) = input.data { &["order", "crate"] } else { &["crate"] };
+        attrs::each(&input.attrs, allowed, &mut errors, |name, meta| match name {
+            "order" => attrs::path::<Ident>(meta).map(|word| stated = Some(word)),
+            _ => attrs::path::<Path>(meta).map(drop),
+        });
+        let mut order = Order::Name;
         if let Some(lifetime) = input.generics.lifetimes().next() {
             errors.add(lifetime, "a stored value owns its data; remove the lifetime");
         }
@@ -39,6 +57,7 @@ impl<'a> Nested<'a> {
                 let variants: Vec<_> =
                     data.variants.iter().map(|variant| Variant::parse(variant, input, &mut errors)).collect();
                 attrs::check_distinct("variants", variants.iter().map(|variant| &variant.name), &mut errors);
+                order = Order::of(data, &variants, stated.as_ref(), &mut errors);
                 Body::Enum(variants)
             }
             _ => {
@@ -46,7 +65,50 @@ impl<'a> Nested<'a> {
                 return Err(syn::Error::new_spanned(&input.ident, message));
             }
         };
-        errors.finish(Self { input, core: attrs::crate_path(&input.attrs), body })
+        errors.finish(Self { input, core: attrs::crate_path(&input.attrs), body, order })
+    }
+}
+
+impl Order {
+    fn of(data: &DataEnum, variants: &[Variant<'_>], stated: Option<&Ident>, errors: &mut Errors) -> Self {
+        let names_ascend = variants.is_sorted_by_key(|variant| variant.name.value());
+        match stated {
+            None if names_ascend && discriminants_ascend(data) => Self::Name,
+            None => Self::Unstated,
+            Some(word) if word == "name" => Self::Name,
+            Some(word) => {
+                if word != "declared" {
+                    errors.add(word, "unknown order; write `order = declared` or `order = name`");
+                } else if !discriminants_ascend(data) {
+                    errors.add(word, "`derive(Ord)` sorts by discriminant, so `declared` needs them to be numbers that ascend; reorder the variants, or write `order = name`");
+                } else if variants.len() > 1 << 16 {
+                    errors.add(word, "`declared` allows 65,536 variants; write `order = name`");
+                }
+                Self::Declared
+            }
+        }
+    }
+}
+
+/// Whether each discriminant that is written out is a number above the one before it.
+fn discriminants_ascend(data: &DataEnum) -> bool {
+    let mut last = None;
+    data.variants.iter().all(|variant| {
+        let value = match &variant.discriminant {
+            Some((_, written)) => number(written),
+            None => last.map_or(Some(0), |last: i128| last.checked_add(1)),
+        };
+        value > std::mem::replace(&mut last, value)
+    })
+}
+
+fn number(written: &Expr) -> Option<i128> {
+    match written {
+        Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok(),
+        Expr::Lit(ExprLit { lit: Lit::Byte(byte), .. }) => Some(byte.value().into()),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => number(expr).map(|number| -number),
+        Expr::Group(group) => number(&group.expr),
+        _ => None,
     }
 }
 

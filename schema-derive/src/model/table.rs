@@ -24,6 +24,8 @@ pub struct Table<'a> {
     pub cdc: bool,
     pub raw: bool,
     pub from: Option<Type>,
+    /// The stored names of fields that earlier versions had.
+    pub dropped: Vec<LitStr>,
     /// The key's fields, then the others.
     pub members: Vec<Member<'a>>,
     pub key_len: usize,
@@ -100,13 +102,25 @@ impl<'a> Table<'a> {
             cdc: false,
             raw: false,
             from: None,
+            dropped: Vec::new(),
             key_len: members.iter().filter(|member| member.key.is_some()).count(),
             members,
             indexes: Vec::new(),
         };
         let mut is_named = false;
-        let allowed =
-            ["name", "cdc", "version", "from", "index", "unique", "singleton", "view", "raw", "crate"];
+        let allowed = [
+            "name",
+            "cdc",
+            "version",
+            "from",
+            "dropped",
+            "index",
+            "unique",
+            "singleton",
+            "view",
+            "raw",
+            "crate",
+        ];
         attrs::each(&input.attrs, &allowed, &mut errors, |name, meta| {
             match name {
                 "name" => {
@@ -119,6 +133,7 @@ impl<'a> Table<'a> {
                 "raw" => table.raw = true,
                 "version" => table.version = attrs::version(meta)?.0,
                 "from" => table.from = Some(attrs::path(meta)?),
+                "dropped" => table.dropped.extend(attrs::names(meta)?),
                 "crate" => table.core = attrs::path(meta)?,
                 _ => table.indexes.push(Index::parse(meta, name == "unique", &table.members)?),
             }
@@ -201,6 +216,17 @@ impl<'a> Table<'a> {
     }
 
     fn check_versions(&self, errors: &mut Errors) {
+        for name in &self.dropped {
+            if self.members.iter().any(|member| member.name.value() == name.value()) {
+                errors.add(
+                    name,
+                    "the struct has a field of this name; remove the field, or give it another name",
+                );
+            } else if self.version == 1 {
+                errors
+                    .add(name, "`dropped` names a field of an earlier version; add `version = 2` or higher");
+            }
+        }
         match &self.from {
             Some(from) if holds(from, &self.input.ident) => {
                 errors.add(

@@ -111,11 +111,11 @@ impl<'a> Inspected<'a> {
         Ok(Some(Edge { prefix: self.encode(fields)?.into(), fields: fields.len(), after, unframed }))
     }
 
-    /// Each field is written as in JSON, less any quotes. Integers are read from strings too.
+    /// Each field is written as in JSON, less any quotes. Numbers are read from strings too.
     fn encode(self, fields: &[String]) -> Result<Vec<u8>> {
         let table = self.table();
         let value = |(at, text): (usize, &String)| match (table.key().get(at), text.parse()) {
-            (Some(column), Ok(flag)) if column.shape == Shape::Bool => Value::Bool(flag),
+            (Some(column), Ok(json)) if is_written_as_json(&column.shape, &json) => json,
             _ => Value::String(text.clone()),
         };
         let values: Vec<_> = fields.iter().enumerate().map(value).collect();
@@ -127,5 +127,21 @@ impl<'a> Inspected<'a> {
         let key: Vec<_> =
             table.key().iter().map(|field| format!("{}: {}", field.name, field.shape)).collect();
         Error::Invalid(format!("the key of `{}` is ({}): {reason}", table.name, key.join(", ")))
+    }
+}
+
+/// Whether an argument that parses as `json` means that, rather than its own text.
+fn is_written_as_json(shape: &Shape, json: &Value) -> bool {
+    match shape.present() {
+        // Only quotes tell the text "null" from `None`.
+        _ if shape.is_nullable() && (json.is_null() || json.is_string()) => true,
+        Shape::Enum(_) | Shape::RankedEnum(_) => json.is_object(),
+        Shape::Bool
+        | Shape::Option(_)
+        | Shape::List(_)
+        | Shape::Array(..)
+        | Shape::Tuple(_)
+        | Shape::Struct(_) => true,
+        _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! Every ordered type in a key, in an index, and in an index that may be `None`.
 
+use std::cmp::Reverse;
+
 use bytes::Bytes;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use schema_core::{Error, prelude::*};
@@ -119,6 +121,12 @@ sorts! {
     text_newtype: Name, |it| it, TEXTS.map(|text| Name(text.into()));
     unit_enum: Stage, |it| *it, [Stage::Draft, Stage::Open, Stage::Closed];
     with_newtype: Host, |it| it, parsed(["0.0.0.0", "9.0.0.255", "10.0.0.0"]).map(Host);
+    float: f32, |it| *it, [f32::NEG_INFINITY, -1.0, 0.0, 0.1];
+    descending: Reverse<i64>, |it| *it, [i64::MAX, 0, -1].map(Reverse);
+    descending_array: Reverse<[u8; 1]>, |it| Reverse(&it.0), [[255], [1], [0]].map(Reverse);
+    list: Vec<u16>, |it| it.as_slice(), [vec![], vec![0], vec![0, 9], vec![2], vec![10]];
+    pair: (i8, Option<bool>), |it| it, [(-1, Some(true)), (0, None), (0, Some(false))];
+    address: std::net::SocketAddr, |it| *it, parsed(["9.0.0.1:80", "10.0.0.1:9", "10.0.0.1:80", "[::1]:1"]);
     id: Uuid, |it| *it, [0, 255, 256, u128::MAX].map(Uuid::from_u128);
     shared_bytes: Bytes, |it| it, BYTES.map(Bytes::from_static);
     date: NaiveDate, |it| *it, parsed(["0000-01-01", "0999-12-31", "1970-01-01", "9999-12-31"]);

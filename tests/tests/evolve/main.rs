@@ -27,6 +27,7 @@ mod adopt_rocks;
 mod adopt_sqlite;
 mod capture;
 mod defaults;
+mod derived;
 mod index_builds;
 mod kills;
 mod pin;

@@ -20,11 +20,21 @@ impl Redactions {
             let is_excluded = |column: &str| policy.excludes_column(&table, &column.into());
             // A column that is gone since may have been computed from an excluded one.
             let has_excluded = logged.columns.iter().any(|column| is_excluded(&column.name));
+            // Within one version of a struct, only a column that was hidden is missing from an image.
+            let was_hidden = |column: &str| {
+                let mut layouts = images.values().map(|(image, _)| &image.layout);
+                logged.version > 0
+                    && layouts.any(|other| {
+                        (&other.table, other.version) == (&logged.table, logged.version)
+                            && other.position(column).is_none()
+                    })
+            };
+            let is_gone =
+                |column: &str| source.is_none_or(|source| source.layout().position(column).is_none());
             let is_secret = |column: &str| {
                 is_excluded(column)
                     || source.is_some_and(|source| source.secrets.contains(&column.into()))
-                    || (has_excluded
-                        && source.is_none_or(|source| source.layout().position(column).is_none()))
+                    || (is_gone(column) && (has_excluded || was_hidden(column)))
             };
             let mut left = Layout::clone(logged);
             left.columns.retain(|column| !is_secret(&column.name));

@@ -139,6 +139,8 @@ impl Reader<'_> {
         };
         let rowid = take_rowid(image, &mut newest);
         take_rowid(image, &mut older);
+        image.show_key(&mut newest);
+        image.show_key(&mut older);
         let (before, after) = match op {
             Op::Delete => (Some(newest), None),
             Op::Update => (Some(older), Some(newest)),

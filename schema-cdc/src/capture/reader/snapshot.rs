@@ -67,6 +67,7 @@ pub(super) fn chunk(
             }
             cells.truncate(width);
             let rowid = take_rowid(&source.image, &mut cells);
+            source.image.show_key(&mut cells);
             chunk.rows.push(Change::read(layout, head, time_ms, cells, rowid));
             if chunk.next.is_some() {
                 return Ok(chunk);

@@ -16,9 +16,23 @@ pub struct Image {
     pub layout: Arc<Layout>,
     /// Whether the key may be missing or contain `NULL`, so that the rowid is logged for such rows.
     pub has_rowid: bool,
+    /// The position and shape of each key column that a declared table stores as key bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packed: Vec<(usize, schema_core::Shape)>,
 }
 
 impl Image {
+    /// Decodes the packed key columns among one row's `values`. What does not decode stays as it is.
+    pub fn show_key(&self, values: &mut [Cell]) {
+        for (at, shape) in &self.packed {
+            if let Some(value) = values.get_mut(*at)
+                && let Ok(shown) = shape.shown_in_key(value.view())
+            {
+                *value = shown;
+            }
+        }
+    }
+
     pub fn width(&self) -> usize {
         self.layout.columns.len() + usize::from(self.has_rowid)
     }

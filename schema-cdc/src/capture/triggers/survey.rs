@@ -137,5 +137,9 @@ fn image(shape: &Shape, declared: Option<&schema_core::Table>, shipped: &[Word])
     let may_be_null = |part: &introspect::Part| !shape.columns[part.column].not_null;
     let has_rowid =
         shape.has_rowid && !shape.key_is_rowid && (shape.key.is_empty() || shape.key.iter().any(may_be_null));
-    Image { layout: Arc::new(layout), has_rowid }
+    let packed = (declared.iter().flat_map(|table| table.key()))
+        .filter(|part| part.shape.is_packed_in_key())
+        .filter_map(|part| Some((layout.position(&part.name)?, part.shape.clone())))
+        .collect();
+    Image { layout: Arc::new(layout), has_rowid, packed }
 }

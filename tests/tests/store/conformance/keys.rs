@@ -7,7 +7,7 @@ use std::ops::Bound;
 use fastrand::Rng;
 use schema_core::backend::{Source, Span};
 use schema_core::codec::CodecResult;
-use schema_core::key::{Key, KeyPart, KeyRange, Ordered};
+use schema_core::key::{Key, KeyRange, Ordered};
 use schema_core::{Field, Scan, Schema};
 
 pub fn one_of<T: Clone>(rng: &mut Rng, pool: &[T]) -> T {
@@ -36,6 +36,7 @@ macro_rules! parts {
 
 /// Declared out of the order of its names, which is the stored one.
 #[derive(Field, Debug, Clone, Copy, PartialEq, Eq)]
+#[schema(order = name)]
 pub enum Tier {
     Silver,
     Gold,
@@ -67,7 +68,7 @@ parts! {
     Vec<u8>: |it| it, [&[][..], &[0], &[0, 0], &[0, 1], &[0, 0xff], &[1], &[0xff], &[0xff, 0], &[0xff, 0xff]];
 }
 
-impl<T: Part + KeyPart> Part for Option<T> {
+impl<T: Part> Part for Option<T> {
     fn pick(rng: &mut Rng) -> Self {
         (rng.u8(..3) > 0).then(|| T::pick(rng))
     }

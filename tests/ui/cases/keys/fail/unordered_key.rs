@@ -1,21 +1,21 @@
-// Mistake: a key field with no order, or an `Option`
+// Mistake: a key field with no order, or with a part that has none
 // Fix: use an ordered type, or `with`
+use std::collections::BTreeMap;
+
 use schema_core::prelude::*;
+
+#[derive(Field)]
+struct Series {
+    name: String,
+    labels: BTreeMap<String, String>,
+}
 
 #[derive(Schema)]
 struct Reading {
     #[schema(key)]
-    value: f64, // error
+    series: Series, // error
 }
 
-#[derive(Schema)]
-struct Visit {
-    #[schema(key)]
-    id: u64,
-    #[schema(key)]
-    guest: Option<u64>, // error
-}
-
-catalog!(App { Reading, Visit });
+catalog!(App { Reading });
 
 fn main() {}
