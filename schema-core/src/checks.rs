@@ -202,3 +202,12 @@ pub const fn name_problem(table: &Descriptor) -> Option<&'static str> {
     }
     None
 }
+
+/// Why a key of the type `K` cannot be `auto`.
+pub const fn auto_problem<K: Ordered>() -> Option<&'static str> {
+    if K::IS_COUNTER {
+        None
+    } else {
+        Some("`auto` counts up; use an integer of at most 64 bits, or a newtype of one")
+    }
+}

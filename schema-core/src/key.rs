@@ -1,9 +1,12 @@
 //! Typed keys, their prefixes and ranges.
 
+mod prefixes;
 mod range;
 
 use std::marker::PhantomData;
 
+pub(crate) use prefixes::starting_with;
+pub use prefixes::{Stem, WholeFields};
 pub use range::KeyRange;
 
 use crate::codec::{CodecError, CodecResult, Decoder, Encoder, KeyEncoder};

@@ -34,6 +34,7 @@ mod clashes;
 #[doc(hidden)]
 pub mod codec;
 mod computed;
+mod deadline;
 mod error;
 mod evolve;
 mod field;
@@ -55,17 +56,20 @@ mod visit;
 pub use catalog::{Catalog, Contains};
 #[doc(inline)]
 pub use codec::{Cell, CellRef};
+pub use deadline::Deadline;
 pub use error::{Error, Result};
 pub use evolve::{Action, Plan, Step, pin};
 pub use field::Field;
 pub use options::{Durability, Options, Progress};
 pub use placement::Placement;
+pub use schema::{AutoKey, Expiring};
 pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, OwnedKey, Row, Schema, Unique};
 pub use schema_core_derive::{Field, Schema};
 #[doc(hidden)]
 pub use shape::Direction;
 pub use shape::{Affinity, Member, Shape, Variant};
 pub use store::{Batch, Changes, Database, Keys, Reader, Scan, Snapshot, Store, Transaction};
+pub use store::{Either, Writer};
 pub use table::{Table, TableIndex, TableStats};
 
 /// Declares the tables of one database, as a type that implements [`Catalog`].
@@ -86,7 +90,7 @@ macro_rules! catalog {
 
 /// The derives, `catalog!`, and the traits whose methods a store has.
 pub mod prelude {
-    pub use crate::{Contains, Field, Reader, Schema, Store, catalog};
+    pub use crate::{Contains, Field, Reader, Schema, Store, Writer, catalog};
 }
 
 /// For generated code only.
@@ -110,6 +114,9 @@ pub mod __private {
     pub use crate::field::adapters::*;
     pub use crate::field::{Borrowed, Form, Ordered, RowDecoder, first_problem, member, variant};
     pub use crate::key::singleton_column;
+    pub use crate::row::deadline_of;
     pub use crate::row::{check, decode_row};
     pub use crate::schema::Computed;
+    pub use crate::schema::Expiry;
+    pub use std::time::SystemTime;
 }

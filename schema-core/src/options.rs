@@ -1,8 +1,10 @@
 //! How a store is opened.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::Schema;
+use crate::deadline::Clock;
 use crate::retention::Retention;
 use crate::temporary::TemporaryFolder;
 
@@ -44,6 +46,7 @@ pub struct Options<T> {
     pub retention: Retention,
     #[doc(hidden)]
     pub temporary: Option<TemporaryFolder>,
+    pub(crate) clock: Clock,
     pub(crate) refuse_rewrites: bool,
     pub(crate) adopt: Vec<&'static str>,
     pub(crate) retired: Vec<String>,
@@ -96,6 +99,25 @@ impl<T> Options<T> {
     #[must_use]
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Sets the clock by which rows expire, for tests. By default it is the system's.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # use std::time::{Duration, SystemTime};
+    /// # #[derive(Schema)] struct Lease { #[schema(key)] id: u64, #[schema(expires)] until: SystemTime }
+    /// # catalog!(App { Lease });
+    /// let tomorrow = || SystemTime::now() + Duration::from_hours(24);
+    /// let options = schema_cdc::Options::default().clock(tomorrow);
+    /// let db = schema_cdc::SqliteStore::<App>::temporary_with(&options)?;
+    /// db.put(&Lease { id: 1, until: SystemTime::now() + Duration::from_hours(1) })?;
+    /// assert!(!db.contains::<Lease>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Clock(Some(Arc::new(now))), ..self }
     }
 
     /// Sets the engine's own options.

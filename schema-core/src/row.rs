@@ -1,11 +1,13 @@
 //! Typed rows to and from their stored forms: key and value bytes, or SQL cells.
 
+use std::marker::PhantomData;
+
 use crate::codec::{
     CellDecoder, CellRef, CodecError, CodecResult, Decoder, EncodedRow, Encoder, KeyBuf, KeyDecoder,
     KeyEncoder, PackedDecoder, PackedEncoder, from_cell, split_version,
 };
 use crate::field::{AsField, Read, RowDecoder};
-use crate::visit::{Owned, Visit};
+use crate::visit::{Owned, Viewed, Visit};
 use crate::{Field, Row, Schema, Table};
 
 /// The most bytes that an encoded key may have.
@@ -49,14 +51,27 @@ pub fn check<T: Schema>(row: &EncodedRow) -> CodecResult<EncodedRow> {
     convert::<T, T>(row)
 }
 
+/// When the row expires.
+pub fn deadline_of<T: Schema>(row: &EncodedRow) -> CodecResult<Option<std::time::SystemTime>> {
+    visit_encoded::<T, _>(
+        &row.key,
+        &row.value,
+        &mut Viewed::<T, _>(|view: T::View<'_>| T::deadline(&view), PhantomData),
+    )
+}
+
 pub(crate) fn decode<T: Schema>(row: &EncodedRow) -> CodecResult<T> {
     decode_row(&row.key, &row.value)
 }
 
 /// Reads a row that has the fields of the current version.
 pub fn decode_row<T: Schema>(key: &[u8], value: &[u8]) -> CodecResult<T> {
+    visit_encoded::<T, _>(key, value, &mut Owned::<T>::new())
+}
+
+fn visit_encoded<T: Schema, V: Visit>(key: &[u8], value: &[u8], visit: &mut V) -> CodecResult<V::Output> {
     let fields = if T::DESCRIPTOR.raw { value } else { split_version(value)?.1 };
-    visit_bytes(T::DESCRIPTOR.raw, key, fields, &mut Owned::<T>::new())
+    visit_bytes(T::DESCRIPTOR.raw, key, fields, visit)
 }
 
 /// Visits a row given as its key bytes and the bytes of its other fields, at the current version.

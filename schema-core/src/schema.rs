@@ -1,6 +1,7 @@
 //! What `#[derive(Schema)]` generates.
 
 use std::marker::PhantomData;
+use std::time::SystemTime;
 
 use crate::Member;
 use crate::codec::{CodecResult, EncodedRow, Encoder};
@@ -19,6 +20,12 @@ pub trait Schema: Row<Table = Self> + Sized + 'static {
 
     #[doc(hidden)]
     fn decode<'a, R: RowDecoder<'a>>(row: &mut R) -> CodecResult<Self::View<'a>>;
+
+    /// The value of the field marked `expires`.
+    #[doc(hidden)]
+    fn deadline(_: &Self::View<'_>) -> Option<SystemTime> {
+        None
+    }
 
     /// Copies what a view borrows.
     fn from_view(view: Self::View<'_>) -> Self;
@@ -71,6 +78,31 @@ pub type KeyRef<'a, T> = <<T as Schema>::Key as Key>::Ref<'a>;
 /// The key of table `T`, as scans and changes return it. [`Schema::key_ref`] passes it to a call.
 pub type OwnedKey<T> = <<T as Schema>::Key as Key>::Owned;
 
+/// A table whose key is marked `auto`, for [`Store::create`](crate::Store::create).
+#[diagnostic::on_unimplemented(
+    message = "`create` cannot choose a key for `{Self}`",
+    label = "its key is not `auto`",
+    note = "mark its integer key `#[schema(key, auto)]`, or choose the key yourself and use `insert`"
+)]
+pub trait AutoKey: Schema {}
+
+/// A table with a field marked `expires`, for [`Store::purge`](crate::Store::purge).
+#[diagnostic::on_unimplemented(
+    message = "rows of `{Self}` do not expire",
+    label = "nothing to purge",
+    note = "mark the field that holds the deadline `#[schema(expires)]`"
+)]
+pub trait Expiring: Schema {}
+
+/// How the rows of a table expire. The table's last index orders them by deadline.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Expiry {
+    /// The stored name of the field.
+    pub column: &'static str,
+    pub deadline: fn(&EncodedRow) -> CodecResult<Option<SystemTime>>,
+}
+
 /// The compile-time description of a table: the registration of its column families.
 #[derive(Debug)]
 pub struct Descriptor {
@@ -97,6 +129,9 @@ pub struct Descriptor {
     /// Reads the row as the struct, and encodes that again.
     #[doc(hidden)]
     pub check: fn(&EncodedRow) -> CodecResult<EncodedRow>,
+    /// The field marked `expires`.
+    #[doc(hidden)]
+    pub expiry: Option<Expiry>,
     /// The struct named in `from`.
     #[doc(hidden)]
     pub previous: Option<Previous>,

@@ -2,6 +2,10 @@
 
 use smallvec::SmallVec;
 
+/// The first byte of an `Option` in a key.
+const NONE: u8 = 0;
+const SOME: u8 = 1;
+
 /// Held in place unless they are long. A scan is moved about with its edges, so the place is small.
 pub type EdgeBytes = SmallVec<u8, 24>;
 
@@ -16,9 +20,15 @@ pub struct Edge {
     pub after: bool,
     /// Whether the prefix is a whole key of a `raw` table, which a longer key may start with.
     pub unframed: bool,
+    /// In an index, how many of the prefix's last bytes are a row's key, which follows the value's `fields`.
+    pub key_bytes: usize,
 }
 
 impl Edge {
+    pub(crate) fn new(prefix: &[u8], fields: usize, after: bool, unframed: bool) -> Self {
+        Self { prefix: EdgeBytes::from(prefix), fields, after, unframed, key_bytes: 0 }
+    }
+
     /// The lowest key bytes at or above this place, unless it is above every key.
     pub fn bytes(&self) -> Option<EdgeBytes> {
         let mut bytes = EdgeBytes::from(&self.prefix[..]);
@@ -51,7 +61,7 @@ pub struct Span {
 impl Span {
     /// All the keys that start with the `fields` fields in `prefix`.
     pub fn within(prefix: &[u8], fields: usize, unframed: bool) -> Self {
-        let edge = |after| Some(Edge { prefix: EdgeBytes::from(prefix), fields, after, unframed });
+        let edge = |after| Some(Edge::new(prefix, fields, after, unframed));
         Self { start: edge(false), end: edge(true) }
     }
 
@@ -66,6 +76,32 @@ impl Span {
         }
         tighter(&mut self.start, other.start, |a, b| a.rank() > b.rank());
         tighter(&mut self.end, other.end, |a, b| a.rank() < b.rank());
+    }
+
+    /// Leaves out the `None`s that only an open start lets in: as in SQL, they are not below a value. `nullable` has
+    /// a bit for each field.
+    pub(crate) fn skip_none(&mut self, nullable: u8) {
+        let Some(end) = &self.end else { return };
+        let (fixed, field) = match &self.start {
+            None => (&[][..], 0),
+            Some(start) if start.after => return,
+            Some(start) => (&start.prefix[..], start.fields),
+        };
+        let is_nullable = field < end.fields && (nullable >> field) & 1 == 1;
+        if is_nullable && end.prefix.strip_prefix(fixed).is_some_and(|rest| rest.starts_with(&[SOME])) {
+            self.start = Some(Edge::new(&[fixed, &[NONE]].concat(), field + 1, true, false));
+        }
+    }
+
+    /// The keys whose first field, an `Option`, has a value.
+    pub(crate) fn with_value() -> Self {
+        Self { start: Some(Edge::new(&[NONE], 1, true, false)), end: None }
+    }
+
+    /// Whether these bytes are inside.
+    pub(crate) fn contains(&self, bytes: &[u8]) -> bool {
+        self.bounds()
+            .is_some_and(|(start, end)| &start[..] <= bytes && end.is_none_or(|end| bytes < &end[..]))
     }
 
     /// Whether no key can be inside.

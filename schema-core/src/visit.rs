@@ -3,9 +3,11 @@
 #![allow(clippy::inline_always, reason = "each call would copy the row, which shows in a scan of small ones")]
 
 use std::marker::PhantomData;
+use std::time::SystemTime;
 
 use crate::Schema;
 use crate::codec::CodecResult;
+use crate::deadline::has_passed;
 use crate::field::RowDecoder;
 use crate::key::Key;
 
@@ -99,5 +101,60 @@ impl Visit for Exists {
     #[inline]
     fn visit<'a>(&mut self, _: &mut impl RowDecoder<'a>) -> CodecResult {
         Ok(())
+    }
+}
+
+/// A visitor that can also work from a view that is already decoded.
+pub(crate) trait VisitView<T: Schema>: Visit {
+    fn visit_view(&mut self, view: T::View<'_>) -> Self::Output;
+}
+
+impl<T: Schema> VisitView<T> for Owned<T> {
+    #[inline(always)]
+    fn visit_view(&mut self, view: T::View<'_>) -> T {
+        T::from_view(view)
+    }
+}
+
+impl<T: Schema, R, F: FnMut(T::View<'_>) -> R> VisitView<T> for Viewed<T, F> {
+    #[inline(always)]
+    fn visit_view(&mut self, view: T::View<'_>) -> R {
+        self.0(view)
+    }
+}
+
+impl<T: Schema, V: VisitView<T>> VisitView<T> for Kept<V> {
+    #[inline(always)]
+    fn visit_view(&mut self, view: T::View<'_>) {
+        self.1 = Some(self.0.visit_view(view));
+    }
+}
+
+impl<T: Schema> VisitView<T> for Exists {
+    fn visit_view(&mut self, _: T::View<'_>) {}
+}
+
+/// What another visitor makes of a row, unless the row has expired.
+pub(crate) struct Live<'v, T, V> {
+    visitor: &'v mut V,
+    now: SystemTime,
+    table: PhantomData<T>,
+}
+
+impl<'v, T, V> Live<'v, T, V> {
+    pub(crate) fn new(visitor: &'v mut V, now: SystemTime) -> Self {
+        Self { visitor, now, table: PhantomData }
+    }
+}
+
+impl<T: Schema, V: VisitView<T>> Visit for Live<'_, T, V> {
+    type Output = Option<V::Output>;
+    const MAY_ALLOCATE: bool = V::MAY_ALLOCATE;
+
+    #[inline(always)]
+    fn visit<'a>(&mut self, row: &mut impl RowDecoder<'a>) -> CodecResult<Self::Output> {
+        let view = whole::<T>(row)?;
+        let is_expired = has_passed(T::deadline(&view), self.now);
+        Ok((!is_expired).then(|| self.visitor.visit_view(view)))
     }
 }

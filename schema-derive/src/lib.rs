@@ -29,6 +29,8 @@ use syn::{DeriveInput, parse_macro_input};
 /// | On a field | Meaning |
 /// |---|---|
 /// | `key` | part of the key, in field order |
+/// | `auto` | beside a lone integer `key`: `create` chooses the key |
+/// | `expires` | the time from which the row reads as absent |
 /// | `index`, `unique` | an index named `TABLE_by_FIELD`, with the handle `BY_FIELD` |
 /// | `rename = "name"` | the stored name |
 /// | `since = 2` | the version that added the field; needs `default` |

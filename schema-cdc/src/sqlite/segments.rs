@@ -49,7 +49,11 @@ type Rest<'c> = Option<(&'c [Cell], bool)>;
 pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Result<Segments> {
     let read = |edge: &Option<Edge>, cells: &mut Cells| {
         let Some(edge) = edge else { return Ok(None) };
-        let read = table.each_prefix_cell(index, &edge.prefix, edge.fields, |cell| cells.push(cell.into()));
+        let (prefix, key) = edge.prefix.split_at(edge.prefix.len() - edge.key_bytes);
+        let mut read = table.each_prefix_cell(index, prefix, edge.fields, |cell| cells.push(cell.into()));
+        if read.is_ok() && !key.is_empty() {
+            read = table.each_prefix_cell(None, key, usize::MAX, |cell| cells.push(cell.into()));
+        }
         read.map(|()| Some(edge.after)).map_err(|error| table.unstorable(error))
     };
     let mut low = Cells::new();
@@ -57,9 +61,14 @@ pub(super) fn of_span(table: &Table, index: Option<usize>, span: &Span) -> Resul
     let mut segments = Segments::new();
     let start = read(&span.start, &mut low)?.map(|after| (&low[..], after));
     let end = read(&span.end, &mut high)?.map(|after| (&high[..], after));
-    let columns: SmallVec<_, 8> = table.ordered(index).collect();
+    let columns: SmallVec<_, 8> = bounded(table, index).collect();
     split(&columns, Segment::default(), start, end, &mut segments);
     Ok(segments)
+}
+
+/// The columns that an edge can have cells for: in an index, its own and then the key's.
+fn bounded(table: &Table, index: Option<usize>) -> impl Iterator<Item = &Member> {
+    table.ordered(index).chain(table.key().iter().filter(move |_| index.is_some()))
 }
 
 /// The segments of all the keys above `key`, or with `None` of all keys.
@@ -144,7 +153,7 @@ impl Segment {
 impl Condition {
     /// ` WHERE ...`, or nothing.
     pub(super) fn sql(self, table: &Table, index: Option<usize>) -> String {
-        let columns = table.ordering(index);
+        let columns: Vec<_> = bounded(table, index).collect();
         let fixed = columns[..self.fixed].iter().map(|column| (*column, "IS ?"));
         let tests =
             self.tests.into_iter().flatten().map(|test| match (test, is_descending(columns[self.fixed])) {

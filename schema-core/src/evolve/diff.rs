@@ -37,6 +37,11 @@ impl Diff {
         if old.raw != new.raw {
             diff.breaks(format!("`raw` was {}", if new.raw { "added" } else { "removed" }));
         }
+        if old.expires != new.expires {
+            let show =
+                |table: &Table| table.expires.as_ref().map_or("no field".into(), |name| format!("`{name}`"));
+            diff.lines.push(format!("`expires` was on {}, is now on {}", show(old), show(new)));
+        }
         if names(old.key()) != names(new.key()) {
             diff.breaks(format!(
                 "the key was ({}), is now ({})",

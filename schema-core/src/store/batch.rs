@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::buffer::Buffer;
 use super::reader::encode_key;
-use crate::backend::{Op, Span};
+use crate::backend::{BATCH_BYTES, BATCH_ROWS, Op, Span};
 use crate::codec::KeyBuf;
 use crate::key::KeyRange;
 use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, row};
@@ -81,6 +81,16 @@ impl<C: Catalog> Batch<C> {
         Ok(())
     }
 
+    /// Whether a bulk load should write the batch before it goes on.
+    pub(super) fn is_full(&self) -> bool {
+        self.len() >= BATCH_ROWS || self.bytes.len() >= BATCH_BYTES
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes.clear();
+    }
+
     pub(super) fn ops(&self) -> impl ExactSizeIterator<Item = Op<'_>> + Clone {
         self.entries.iter().map(|entry| match *entry {
             Entry::Put { table, value, key, end, replace } => {
@@ -112,7 +122,7 @@ impl<C: Catalog> Default for Batch<C> {
 }
 
 #[inline]
-fn encode_row<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> Result<()> {
+pub(super) fn encode_row<R: Row>(row: &R, key: &mut KeyBuf, value: &mut Vec<u8>) -> Result<()> {
     row::encode(row, key, value).map_err(|error| Error::unstorable(R::Table::DESCRIPTOR.name, error))
 }
 

@@ -4,15 +4,18 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Reader, Store};
+use super::{Either, Reader, Store};
 use crate::backend::{Engine, InMemory, TemporaryFolder};
+use crate::deadline::Clock;
 use crate::observe::observe;
 use crate::{Catalog, Durability, Error, Options, Plan, Result};
 
 /// The catalog `C` stored in the engine `E`. Its calls are those of [`Store`] and [`Reader`].
 pub struct Database<E, C> {
     engine: Arc<E>,
+    clock: Clock,
     catalog: PhantomData<fn() -> C>,
 }
 
@@ -30,6 +33,7 @@ impl<E: Engine, C: Catalog> Database<E, C> {
         observe!("open");
         Ok(Self {
             engine: Arc::new(E::open(named(path.as_ref())?, C::TABLES, options)?),
+            clock: options.clock.clone(),
             catalog: PhantomData,
         })
     }
@@ -102,6 +106,18 @@ impl<E: InMemory, C: Catalog> Database<E, C> {
     }
 }
 
+impl<A: Engine, B: Engine, C: Catalog> Database<Either<A, B>, C> {
+    /// An open store of the first backend, as a store of [`Either`].
+    pub fn first(store: Database<A, C>) -> Self {
+        Self { engine: Arc::new(Either::first(store.engine)), clock: store.clock, catalog: PhantomData }
+    }
+
+    /// An open store of the second backend, as a store of [`Either`].
+    pub fn second(store: Database<B, C>) -> Self {
+        Self { engine: Arc::new(Either::second(store.engine)), clock: store.clock, catalog: PhantomData }
+    }
+}
+
 /// Joined to a file's name, an empty path would mean the current folder.
 fn named(path: &Path) -> Result<&Path> {
     if path.as_os_str().is_empty() { Err(Error::open(path, "the path is empty")) } else { Ok(path) }
@@ -109,7 +125,7 @@ fn named(path: &Path) -> Result<&Path> {
 
 impl<E, C> Clone for Database<E, C> {
     fn clone(&self) -> Self {
-        Self { engine: self.engine.clone(), catalog: PhantomData }
+        Self { engine: self.engine.clone(), clock: self.clock.clone(), catalog: PhantomData }
     }
 }
 
@@ -128,6 +144,10 @@ impl<E: Engine, C: Catalog> Reader for Database<E, C> {
     #[inline]
     fn source(&self) -> &E {
         &self.engine
+    }
+
+    fn now(&self) -> SystemTime {
+        self.clock.now()
     }
 }
 

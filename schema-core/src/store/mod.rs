@@ -3,26 +3,64 @@
 mod batch;
 mod buffer;
 mod changes;
+mod counter;
 mod database;
+mod either;
+mod expiry;
+mod paging;
 mod reader;
 mod scan;
 mod transaction;
+mod writer;
 
+use std::borrow::Borrow;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use batch::Batch;
 pub use changes::Changes;
 pub use database::Database;
+pub use either::Either;
 pub use reader::Reader;
 pub use scan::{Keys, Scan};
 pub use transaction::{Snapshot, Transaction};
+pub use writer::Writer;
 
-use crate::backend::{Engine, Writes};
+use crate::backend::{Engine, Op};
 use crate::changes::{Captured, Watch};
 use crate::key::KeyRange;
 use crate::observe::observe;
-use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, TableStats};
+use crate::{AutoKey, Catalog, Contains, Error, Expiring, KeyRef, OwnedKey, Result, Row, Schema, TableStats};
+
+/// The most rows that one transaction of [`Store::purge`] deletes, so that other writers get their turn.
+const PURGED_AT_ONCE: usize = 1000;
+
+/// Applies all the writes, or none.
+#[inline]
+fn write_ops<'o, S: Store>(store: &S, mut ops: impl ExactSizeIterator<Item = Op<'o>> + Clone) -> Result<()> {
+    let tables = S::Catalog::TABLES;
+    if const { expiry::any_expires(S::Catalog::TABLES) } && ops.clone().any(|op| expiry::concerns(tables, op))
+    {
+        let mut transaction = Transaction::begin(store)?;
+        ops.try_for_each(|op| transaction.apply(op))?;
+        return transaction.commit();
+    }
+    store.source().write(ops)
+}
+
+/// Runs one call in a transaction of its own. If it wrote nothing, there is no commit, and so no sync.
+fn write_once<S: Store, R>(
+    store: &S,
+    call: impl FnOnce(&mut Transaction<'_, S>) -> Result<R>,
+    has_written: impl FnOnce(&R) -> bool,
+) -> Result<R> {
+    let mut transaction = Transaction::begin(store)?;
+    let output = call(&mut transaction)?;
+    if has_written(&output) {
+        transaction.commit()?;
+    }
+    Ok(output)
+}
 
 /// A database on either backend. Clones share it.
 ///
@@ -38,7 +76,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
         Self::Catalog: Contains<R::Table>,
     {
         observe!("put", R::Table);
-        batch::with_put::<Self::Catalog, R>(row, true, |op| self.source().write([op].into_iter()))
+        batch::with_put::<Self::Catalog, R>(row, true, |op| write_ops(self, [op].into_iter()))
     }
 
     /// Stores a row, or fails with [`Error::KeyExists`].
@@ -47,7 +85,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
         Self::Catalog: Contains<R::Table>,
     {
         observe!("insert", R::Table);
-        batch::with_put::<Self::Catalog, R>(row, false, |op| self.source().write([op].into_iter()))
+        batch::with_put::<Self::Catalog, R>(row, false, |op| write_ops(self, [op].into_iter()))
     }
 
     /// Removes the row with this key, if there is one.
@@ -70,6 +108,146 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
         self.source().write(batch.ops())
     }
 
+    /// Stores a row under a new key, and returns that key; the row's own is ignored. Keys count up from 1, above
+    /// every key that the table has or that `create` has handed out.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// let first = db.create(Job { id: 0, tries: 0 })?;
+    /// db.delete::<Job>(first)?;
+    /// assert_eq!((first, db.create(Job { id: 0, tries: 0 })?), (1, 2));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn create<R: Row<Table: AutoKey>>(&self, row: R) -> Result<OwnedKey<R::Table>>
+    where
+        Self::Catalog: Contains<R::Table>,
+    {
+        write_once(self, |tx| tx.create(row), |_| true)
+    }
+
+    /// Reads a row, changes it and stores it, while no other write can run. Returns whether there was a row. To
+    /// change its key is [`Error::KeyChanged`].
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// assert!(db.update::<Job>(1, |job| job.tries += 1)?);
+    /// assert!(!db.update::<Job>(2, |job| job.tries += 1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn update<T: Schema>(&self, key: KeyRef<'_, T>, change: impl FnOnce(&mut T)) -> Result<bool>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        write_once(self, |tx| tx.update(key, change), |was_there| *was_there)
+    }
+
+    /// [`Store::update`] of the row with the key of `row`. If there is none, stores `row` and does not call `change`.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// for _ in 0..3 {
+    ///     db.update_or(Job { id: 1, tries: 1 }, |job| job.tries += 1)?;
+    /// }
+    /// assert_eq!(db.get::<Job>(1)?, Some(Job { id: 1, tries: 3 }));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn update_or<T: Schema>(&self, row: T, change: impl FnOnce(&mut T)) -> Result<()>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        write_once(self, |tx| tx.update_or(row, change), |()| true)
+    }
+
+    /// Removes the row with the lowest key, and returns it. A corrupt first row is an error, and stays.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// db.create(Job { id: 0, tries: 0 })?;
+    /// assert_eq!(db.pop_first::<Job>()?, Some(Job { id: 1, tries: 0 }));
+    /// assert_eq!(db.pop_first::<Job>()?, None);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    #[allow(clippy::redundant_closure_for_method_calls, reason = "the path would fix one lifetime")]
+    fn pop_first<T: Schema>(&self) -> Result<Option<T>>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        write_once(self, |tx| tx.pop_first(), Option::is_some)
+    }
+
+    /// Puts any number of rows in bounded memory, and returns how many. They are indexed and logged as usual.
+    ///
+    /// It commits every few thousand rows, so after an error or a crash some first part of the rows is stored.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// assert_eq!(db.load::<Job>((0..10_000).map(|id| Job { id, tries: 0 }))?, 10_000);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn load<T: Schema>(&self, rows: impl IntoIterator<Item: Borrow<T>>) -> Result<u64>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("load", T);
+        let mut batch = self.batch();
+        let mut count = 0;
+        for row in rows {
+            batch.put::<T>(row.borrow())?;
+            count += 1;
+            if batch.is_full() {
+                write_ops(self, batch.ops())?;
+                batch.clear();
+            }
+        }
+        write_ops(self, batch.ops()).map(|()| count)
+    }
+
+    /// Deletes every expired row, and returns how many. Reads never see such rows; this frees their space, and
+    /// logs their deletes.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # use std::time::{Duration, SystemTime};
+    /// # #[derive(Schema)] struct Lease { #[schema(key)] id: u64, #[schema(expires)] until: SystemTime }
+    /// # catalog!(App { Lease });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// let until = SystemTime::now() + Duration::from_hours(1);
+    /// db.put(&Lease { id: 1, until })?;
+    /// assert_eq!(db.purge::<Lease>()?, 0);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    fn purge<T: Expiring>(&self) -> Result<u64>
+    where
+        Self::Catalog: Contains<T>,
+    {
+        observe!("purge", T);
+        let table = <Self::Catalog as Contains<T>>::INDEX;
+        let mut total = 0;
+        loop {
+            let purged = write_once(self, |tx| tx.purge(table, PURGED_AT_ONCE), |purged| *purged > 0)?;
+            total += purged as u64;
+            if purged < PURGED_AT_ONCE {
+                return Ok(total);
+            }
+        }
+    }
+
     /// An empty batch of writes, for [`Store::write`].
     fn batch(&self) -> Batch<Self::Catalog> {
         Batch::new()
@@ -78,7 +256,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// Applies a batch in order: all of it, or on an error none.
     fn write(&self, batch: Batch<Self::Catalog>) -> Result<()> {
         observe!("write");
-        self.source().write(batch.ops())
+        write_ops(self, batch.ops())
     }
 
     /// Runs `work` while no other write can, and commits if it returns `Ok`. An error or a panic rolls back.
@@ -92,15 +270,15 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
         work: impl FnOnce(&mut Transaction<'_, Self>) -> Result<R, E>,
     ) -> Result<R, E> {
         observe!("transaction");
-        let mut transaction = Transaction(self.source().begin()?);
+        let mut transaction = Transaction::begin(self)?;
         let output = work(&mut transaction)?;
-        transaction.0.commit()?;
+        transaction.commit()?;
         Ok(output)
     }
 
     /// The store as it is now, for several reads that must agree.
     fn snapshot(&self) -> Result<Snapshot<'_, Self>> {
-        self.source().snapshot().map(Snapshot)
+        Snapshot::new(self)
     }
 
     /// The log of the tables marked `cdc`.

@@ -1,13 +1,14 @@
 //! Reads, shared by stores, snapshots and transactions.
 
 use std::marker::PhantomData;
+use std::time::SystemTime;
 
 use super::Scan;
 use crate::backend::Source;
 use crate::codec::{KeyBuf, KeyEncoder};
 use crate::key::Key;
 use crate::observe::observe;
-use crate::visit::{Exists, Owned, Viewed, Visit};
+use crate::visit::{Exists, Live, Owned, Viewed, VisitView};
 use crate::{Catalog, Contains, Error, IndexOf, KeyRef, Result, Schema, Unique};
 
 #[inline]
@@ -17,15 +18,40 @@ pub(super) fn encode_key<T: Schema>(key: KeyRef<'_, T>, bytes: &mut KeyBuf) -> R
 }
 
 #[inline]
-fn lookup<S, T, V>(reader: &S, key: KeyRef<'_, T>, mut visit: V) -> Result<Option<V::Output>>
+fn lookup<S, T, V>(reader: &S, key: KeyRef<'_, T>, visit: V) -> Result<Option<V::Output>>
 where
     S: Reader<Catalog: Contains<T>> + ?Sized,
     T: Schema,
-    V: Visit,
+    V: VisitView<T>,
 {
     let mut bytes = KeyBuf::new();
     encode_key::<T>(key, &mut bytes)?;
-    reader.source().visit_row(<S::Catalog as Contains<T>>::INDEX, &bytes, &mut visit)
+    lookup_encoded::<S, T, V>(reader, &bytes, visit)
+}
+
+#[inline]
+pub(super) fn lookup_encoded<S, T, V>(reader: &S, key: &[u8], mut visit: V) -> Result<Option<V::Output>>
+where
+    S: Reader<Catalog: Contains<T>> + ?Sized,
+    T: Schema,
+    V: VisitView<T>,
+{
+    let table = <S::Catalog as Contains<T>>::INDEX;
+    if const { T::DESCRIPTOR.expiry.is_some() } {
+        let live = &mut Live::<T, V>::new(&mut visit, reader.now());
+        return reader.source().visit_row(table, key, live).map(Option::flatten);
+    }
+    reader.source().visit_row(table, key, &mut visit)
+}
+
+fn start_scan<S, T, K>(reader: &S, index: Option<usize>) -> Scan<'_, S::Source, T, K>
+where
+    S: Reader<Catalog: Contains<T>> + ?Sized,
+    T: Schema,
+    K: Key,
+{
+    let now = if const { T::DESCRIPTOR.expiry.is_some() } { reader.now() } else { SystemTime::UNIX_EPOCH };
+    Scan::new(reader.source(), <S::Catalog as Contains<T>>::INDEX, index, now)
 }
 
 /// The reads of a store, a snapshot or a transaction. A row that does not decode is [`Error::Corrupt`].
@@ -38,6 +64,10 @@ pub trait Reader {
 
     #[doc(hidden)]
     fn source(&self) -> &Self::Source;
+
+    /// The time by which rows expire. A snapshot and a transaction keep one reading.
+    #[doc(hidden)]
+    fn now(&self) -> SystemTime;
 
     /// The row with this key.
     #[inline]
@@ -61,7 +91,7 @@ pub trait Reader {
         lookup::<_, T, _>(self, key, once).map(Option::flatten)
     }
 
-    /// Whether a row has this key. The row is not decoded.
+    /// Whether a row has this key. The row is not decoded, unless it can expire.
     #[inline]
     fn contains<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<bool>
     where
@@ -85,7 +115,14 @@ pub trait Reader {
         for key in keys {
             encode_key::<T>(key, encoded.push_mut(KeyBuf::new()))?;
         }
-        self.source().visit_rows(<Self::Catalog as Contains<T>>::INDEX, &encoded, &mut Owned::new())
+        let table = <Self::Catalog as Contains<T>>::INDEX;
+        let owned = &mut Owned::<T>::new();
+        if const { T::DESCRIPTOR.expiry.is_some() } {
+            let rows =
+                self.source().visit_rows(table, &encoded, &mut Live::<T, _>::new(owned, self.now()))?;
+            return Ok(rows.into_iter().map(Option::flatten).collect());
+        }
+        self.source().visit_rows(table, &encoded, owned)
     }
 
     /// The row with this value under a unique index. Of several rows with `None`, the first by key.
@@ -104,12 +141,13 @@ pub trait Reader {
         if to.wrote_none() {
             return self.index(index).with_value(&bytes).next().transpose();
         }
-        self.source().visit_unique(
-            <Self::Catalog as Contains<T>>::INDEX,
-            index.position(),
-            &bytes,
-            &mut Owned::new(),
-        )
+        let table = <Self::Catalog as Contains<T>>::INDEX;
+        let owned = &mut Owned::<T>::new();
+        if const { T::DESCRIPTOR.expiry.is_some() } {
+            let live = &mut Live::<T, _>::new(owned, self.now());
+            return self.source().visit_unique(table, index.position(), &bytes, live).map(Option::flatten);
+        }
+        self.source().visit_unique(table, index.position(), &bytes, owned)
     }
 
     /// The table's rows in key order, as they are now.
@@ -118,7 +156,7 @@ pub trait Reader {
         Self::Catalog: Contains<T>,
     {
         observe!("scan", T);
-        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, None)
+        start_scan(self, None)
     }
 
     /// The table's rows in the order of an index, then of the key, as they are now.
@@ -127,6 +165,6 @@ pub trait Reader {
         Self::Catalog: Contains<T>,
     {
         observe!("index", T);
-        Scan::new(self.source(), <Self::Catalog as Contains<T>>::INDEX, Some(index.position()))
+        start_scan(self, Some(index.position()))
     }
 }

@@ -1,34 +1,90 @@
 //! The two readers that hold a moment still.
 
-use super::{Reader, Store, batch};
-use crate::backend::{Engine, Op, Writes};
+use std::marker::PhantomData;
+use std::time::SystemTime;
+
+use super::buffer::Buffer;
+use super::expiry::{Purger, any_expires};
+use super::reader::{encode_key, lookup_encoded};
+use super::{Batch, Reader, Store, batch, counter};
+use crate::backend::{Engine, Op, Source, Writes};
+use crate::codec::KeyBuf;
 use crate::key::KeyRange;
 use crate::observe::observe;
-use crate::{Contains, KeyRef, Result, Row, Schema};
+use crate::row::visit_bytes;
+use crate::visit::{KeyOnly, Owned};
+use crate::{AutoKey, Catalog, Contains, Error, KeyRef, OwnedKey, Result, Row, Schema};
+
+/// The clock is not read for a catalog in which nothing expires.
+fn read_clock<S: Store>(store: &S) -> SystemTime {
+    if const { any_expires(S::Catalog::TABLES) } { store.now() } else { SystemTime::UNIX_EPOCH }
+}
 
 /// The store as it was at [`Store::snapshot`]. Its calls are those of [`Reader`].
-pub struct Snapshot<'a, S: Store>(pub(super) <S::Source as Engine>::Snapshot<'a>);
+pub struct Snapshot<'a, S: Store> {
+    source: <S::Source as Engine>::Snapshot<'a>,
+    now: SystemTime,
+}
+
+impl<'a, S: Store> Snapshot<'a, S> {
+    pub(super) fn new(store: &'a S) -> Result<Self> {
+        Ok(Self { source: store.source().snapshot()?, now: read_clock(store) })
+    }
+}
 
 impl<'a, S: Store> Reader for Snapshot<'a, S> {
     type Catalog = S::Catalog;
     type Source = <S::Source as Engine>::Snapshot<'a>;
 
     fn source(&self) -> &Self::Source {
-        &self.0
+        &self.source
+    }
+
+    fn now(&self) -> SystemTime {
+        self.now
     }
 }
 
 /// The inside of [`Store::transaction`]. Its [`Reader`] calls see its own writes.
 ///
 /// A write that fails changes nothing, so the transaction may go on.
-pub struct Transaction<'a, S: Store>(pub(super) <S::Source as Engine>::Transaction<'a>);
+pub struct Transaction<'a, S: Store> {
+    writes: <S::Source as Engine>::Transaction<'a>,
+    purger: Purger,
+}
+
+impl<'a, S: Store> Transaction<'a, S> {
+    pub(super) fn begin(store: &'a S) -> Result<Self> {
+        // The clock is read once the other writers are done.
+        let writes = store.source().begin()?;
+        Ok(Self { writes, purger: Purger::new(S::Catalog::TABLES, read_clock(store)) })
+    }
+
+    pub(super) fn commit(mut self) -> Result<()> {
+        self.purger.finish(&mut self.writes)?;
+        self.writes.commit()
+    }
+
+    #[inline]
+    pub(super) fn apply(&mut self, op: Op<'_>) -> Result<()> {
+        self.purger.apply(&mut self.writes, op)
+    }
+
+    pub(super) fn purge(&mut self, table: usize, most: usize) -> Result<usize> {
+        self.purger.purge(&mut self.writes, table, most)
+    }
+}
 
 impl<'a, S: Store> Reader for Transaction<'a, S> {
     type Catalog = S::Catalog;
     type Source = <S::Source as Engine>::Transaction<'a>;
 
     fn source(&self) -> &Self::Source {
-        &self.0
+        &self.writes
+    }
+
+    fn now(&self) -> SystemTime {
+        self.purger.now
     }
 }
 
@@ -39,7 +95,7 @@ impl<S: Store> Transaction<'_, S> {
         S::Catalog: Contains<R::Table>,
     {
         observe!("put", R::Table);
-        batch::with_put::<S::Catalog, R>(row, true, |op| self.0.apply(op))
+        batch::with_put::<S::Catalog, R>(row, true, |op| self.apply(op))
     }
 
     /// As [`Store::insert`].
@@ -48,7 +104,7 @@ impl<S: Store> Transaction<'_, S> {
         S::Catalog: Contains<R::Table>,
     {
         observe!("insert", R::Table);
-        batch::with_put::<S::Catalog, R>(row, false, |op| self.0.apply(op))
+        batch::with_put::<S::Catalog, R>(row, false, |op| self.apply(op))
     }
 
     /// As [`Store::delete`].
@@ -57,7 +113,7 @@ impl<S: Store> Transaction<'_, S> {
         S::Catalog: Contains<T>,
     {
         observe!("delete", T);
-        batch::with_delete::<S::Catalog, T>(key, |op| self.0.apply(op))
+        batch::with_delete::<S::Catalog, T>(key, |op| self.apply(op))
     }
 
     /// As [`Store::delete_range`].
@@ -68,6 +124,105 @@ impl<S: Store> Transaction<'_, S> {
         observe!("delete_range", T);
         let table = <S::Catalog as Contains<T>>::INDEX;
         batch::span_to_delete::<T>(range)?
-            .map_or(Ok(()), |span| self.0.apply(Op::DeleteRange { table, span: &span }))
+            .map_or(Ok(()), |span| self.apply(Op::DeleteRange { table, span: &span }))
+    }
+
+    /// As [`Store::write`]: all of the batch, or on an error none of it.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
+    /// # catalog!(App { Job });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// let mut batch = db.batch();
+    /// batch.put(&Job { id: 1, tries: 5 })?;
+    /// let was_there = db.transaction(|tx| {
+    ///     tx.write(batch)?;
+    ///     tx.update::<Job>(1, |job| job.tries = 0)
+    /// })?;
+    /// assert!(was_there);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    #[allow(clippy::needless_pass_by_value, reason = "as in `Store::write`, a batch is written once")]
+    pub fn write(&mut self, batch: Batch<S::Catalog>) -> Result<()> {
+        observe!("write");
+        self.writes.attempt(|writes| batch.ops().try_for_each(|op| self.purger.apply(writes, op)))
+    }
+
+    /// As [`Store::create`].
+    #[allow(clippy::needless_pass_by_value, reason = "the row that is passed has the wrong key afterwards")]
+    pub fn create<R: Row<Table: AutoKey>>(&mut self, row: R) -> Result<OwnedKey<R::Table>>
+    where
+        S::Catalog: Contains<R::Table>,
+    {
+        observe!("create", R::Table);
+        let table = <S::Catalog as Contains<R::Table>>::INDEX;
+        let mut value = Buffer::take();
+        batch::encode_row(&row, &mut KeyBuf::new(), &mut value)?;
+        let (number, key) = counter::next_key(&self.writes, table)?;
+        let typed = &mut KeyOnly::<<R::Table as Schema>::Key>(PhantomData);
+        let typed = visit_bytes(R::Table::DESCRIPTOR.raw, &key, &[], typed)
+            .map_err(|error| Error::unstorable(R::Table::DESCRIPTOR.name, error))?;
+        self.writes.attempt(|writes| {
+            self.purger.apply(writes, Op::Put { table, key: &key, value: &value, replace: false })?;
+            writes.set_counter(table, number)
+        })?;
+        Ok(typed)
+    }
+
+    /// As [`Store::update`].
+    pub fn update<T: Schema>(&mut self, key: KeyRef<'_, T>, change: impl FnOnce(&mut T)) -> Result<bool>
+    where
+        S::Catalog: Contains<T>,
+    {
+        observe!("update", T);
+        let mut bytes = KeyBuf::new();
+        encode_key::<T>(key, &mut bytes)?;
+        self.change_row(&bytes, change)
+    }
+
+    /// As [`Store::update_or`].
+    #[allow(clippy::needless_pass_by_value, reason = "as in `Entry::or_insert`")]
+    pub fn update_or<T: Schema>(&mut self, row: T, change: impl FnOnce(&mut T)) -> Result<()>
+    where
+        S::Catalog: Contains<T>,
+    {
+        observe!("update_or", T);
+        let mut key = KeyBuf::new();
+        encode_key::<T>(row.key(), &mut key)?;
+        if self.change_row(&key, change)? {
+            return Ok(());
+        }
+        batch::with_put::<S::Catalog, T>(&row, true, |op| self.apply(op))
+    }
+
+    /// As [`Store::pop_first`].
+    pub fn pop_first<T: Schema>(&mut self) -> Result<Option<T>>
+    where
+        S::Catalog: Contains<T>,
+    {
+        observe!("pop_first", T);
+        let Some(row) = self.scan::<T>().next().transpose()? else { return Ok(None) };
+        batch::with_delete::<S::Catalog, T>(row.key(), |op| self.apply(op))?;
+        Ok(Some(row))
+    }
+
+    /// Returns whether there was a row.
+    fn change_row<T: Schema>(&mut self, key: &[u8], change: impl FnOnce(&mut T)) -> Result<bool>
+    where
+        S::Catalog: Contains<T>,
+    {
+        let Some(mut row) = lookup_encoded::<_, T, _>(self, key, Owned::<T>::new())? else {
+            return Ok(false);
+        };
+        change(&mut row);
+        batch::with_put::<S::Catalog, T>(&row, true, |op| match op {
+            Op::Put { table, key: new_key, .. } if new_key != key => {
+                let table = self.writes.table(table);
+                Err(Error::KeyChanged { table: table.name.clone(), key: table.show(None, key) })
+            }
+            _ => self.apply(op),
+        })?;
+        Ok(true)
     }
 }

@@ -26,6 +26,9 @@ pub struct Table {
     pub columns: Vec<Member>,
     /// The indexes, in order of declaration.
     pub indexes: Vec<TableIndex>,
+    /// The column that says when a row expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
 }
 
 /// The size of a table. RocksDB's figures are estimates.
@@ -52,6 +55,7 @@ impl Table {
             version: descriptor.version,
             raw: descriptor.raw,
             cdc: descriptor.cdc,
+            expires: descriptor.expiry.as_ref().map(|expiry| expiry.column.into()),
             key_len: descriptor.key_len,
             columns,
             indexes,

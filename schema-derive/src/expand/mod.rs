@@ -5,6 +5,7 @@
 mod catalog;
 mod index;
 mod key;
+mod markers;
 mod member;
 mod nested;
 mod ordered;

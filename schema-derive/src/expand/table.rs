@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{ends, index, key, scoped, view, view_traits};
+use super::{ends, index, key, markers, scoped, view, view_traits};
 use crate::model::{Codec, Member, Table};
 
 pub fn table(table: &Table<'_>) -> TokenStream {
@@ -22,6 +22,8 @@ pub fn table(table: &Table<'_>) -> TokenStream {
     let implement = table.implement(quote!(__core::Schema));
     let captured = table.cdc.then(|| table.implement(quote!(__core::changes::Captured)));
     let captured = captured.map(|header| quote!(#header {}));
+    let read_deadline = markers::read_deadline(table);
+    let markers = markers::traits(table);
     let items = quote! {
         #[allow(unused_imports)]
         use __p::Unordered as _;
@@ -29,12 +31,14 @@ pub fn table(table: &Table<'_>) -> TokenStream {
             const DESCRIPTOR: &'static __core::Descriptor = #descriptor;
             #key
             #decoders
+            #read_deadline
         }
         #captured
         #encoders
         #view_traits
         #(#codecs)*
         #handles
+        #markers
         #checks
     };
     let mut all = view::declare(table);
@@ -50,7 +54,9 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
     let name = table.derived_name("", "");
     let type_name = table.input.ident.to_string();
     let columns = table.members.iter().map(Member::describe);
-    let indexes = table.indexes.iter().map(|index| index::descriptor(table, index));
+    let indexes =
+        table.indexes.iter().map(|index| index::descriptor(table, index)).chain(markers::index(table));
+    let expiry = markers::expiry(table);
     let previous = table.from.as_ref().map_or(quote!(__p::None), |from| {
         let mut row = table.input.ident.clone();
         row.set_span(ends(from).0);
@@ -68,6 +74,7 @@ fn descriptor(table: &Table<'_>) -> TokenStream {
         columns: || __p::Ok(__p::From::from([#singleton #(#columns),*])),
         converts: || __p::Form::any_converted(#forms),
         check: __p::check::<Self>,
+        expiry: #expiry,
         previous: #previous,
         dropped: &[#(#dropped),*],
     })
@@ -92,6 +99,7 @@ fn checks(table: &Table<'_>) -> TokenStream {
             checks.extend(table.refuse(ty, &quote!(__p::raw_field_problem(#form, #is_last))));
         }
     }
+    checks.extend(markers::checks(table));
     // Evaluating the forms is what finds recursion and nesting that is too deep.
     let forms = forms(table);
     checks.extend(if table.is_generic() {

@@ -8,8 +8,8 @@ use syn::{Expr, Field, Fields, GenericArgument, Ident, LitInt, LitStr, Path, Pat
 use super::{Errors, attrs};
 
 pub(super) const OF_TABLE: &[&str] = &[
-    "key", "index", "unique", "rename", "since", "default", "private", "json", "postcard", "text", "via",
-    "with",
+    "key", "index", "unique", "rename", "since", "default", "private", "auto", "expires", "json", "postcard",
+    "text", "via", "with",
 ];
 pub(super) const OF_STRUCT: &[&str] =
     &["rename", "since", "default", "json", "postcard", "text", "via", "with"];
@@ -59,6 +59,8 @@ pub struct Member<'a> {
     pub index: Option<Path>,
     pub unique: Option<Path>,
     pub private: Option<Path>,
+    pub auto: Option<Path>,
+    pub expires: Option<Path>,
 }
 
 impl<'a> Member<'a> {
@@ -108,6 +110,8 @@ impl<'a> Member<'a> {
             index: None,
             unique: None,
             private: None,
+            auto: None,
+            expires: None,
         };
         attrs::each(&field.attrs, allowed, errors, |name, meta| {
             let flag = Some(meta.path.clone());
@@ -116,6 +120,8 @@ impl<'a> Member<'a> {
                 "index" => member.index = flag,
                 "unique" => member.unique = flag,
                 "private" => member.private = flag,
+                "auto" => member.auto = flag,
+                "expires" => member.expires = flag,
                 "rename" => member.name = meta.value()?.parse()?,
                 "since" => member.since = Some(attrs::version(meta)?),
                 "default" => {

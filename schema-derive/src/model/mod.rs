@@ -3,6 +3,7 @@
 mod attrs;
 mod catalog;
 mod index;
+mod markers;
 mod member;
 mod nested;
 mod spelling;

@@ -153,6 +153,7 @@ impl<'a> Table<'a> {
         if errors.0.is_none() {
             table.check_key(&mut errors);
             table.check_versions(&mut errors);
+            super::markers::check(&table.members, table.key_len, &mut errors);
             index::check(&table.indexes, &table.members, table.key_len, &mut errors);
         }
         let handles = table.indexes.iter().map(|index| index.handle.clone()).collect();

@@ -108,7 +108,13 @@ impl<'a> Inspected<'a> {
             return Ok(None);
         }
         let unframed = self.table().raw && fields.len() == self.table().key_len;
-        Ok(Some(Edge { prefix: self.encode(fields)?.into(), fields: fields.len(), after, unframed }))
+        Ok(Some(Edge {
+            key_bytes: 0,
+            prefix: self.encode(fields)?.into(),
+            fields: fields.len(),
+            after,
+            unframed,
+        }))
     }
 
     /// Each field is written as in JSON, less any quotes. Numbers are read from strings too.

@@ -192,7 +192,7 @@ on_both! {
 
     fn raw_identifiers_are_stored_without_their_prefix(db: App) {
         db.put(&whereRef { r#type: "a", r#match: r#enum::r#if })?;
-        assert_eq!(db.index(r#where::BY_MATCH).equals(r#enum::r#if).count(), 1);
+        assert_eq!(db.index(r#where::BY_MATCH).equals(r#enum::r#if).try_count().unwrap(), 1);
         let table = r#where::DESCRIPTOR;
         assert_eq!((table.name, table.indexes[0].name), ("where", "where_by_match"));
         assert_eq!(table.indexes[1].columns, ["type", "match"]);

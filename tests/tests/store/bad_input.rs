@@ -168,7 +168,7 @@ fn a_sqlite_range_delete_that_a_trigger_stops_deletes_nothing() -> Outcome {
     )?;
     assert_says(db.delete_range::<Note>(..), &["kept"]);
     assert_says(db.transaction(|tx| Ok(tx.delete_range::<Note>(..)))?, &["kept"]);
-    assert_eq!(db.scan::<Note>().count(), 4);
+    assert_eq!(db.scan::<Note>().try_count()?, 4);
     Ok(())
 }
 
@@ -188,7 +188,7 @@ fn a_sqlite_range_delete_waits_for_another_programs_commit() -> Outcome {
         other.execute_batch("COMMIT")?;
         Ok(delete.join().map_err(|_| "the delete panicked")??)
     })?;
-    assert_eq!(db.scan::<Account>().count(), 0);
+    assert_eq!(db.scan::<Account>().try_count()?, 0);
     Ok(())
 }
 

@@ -90,7 +90,7 @@ fn ranges_reach_the_last_key<E: Backend>() -> Outcome {
     assert_eq!(all(scan().range((high,)..).keys())?, keys[1..]);
     assert_eq!(all(scan().range((low,)..(high,)).keys())?, keys[..1]);
     assert_eq!(all(scan().range((low,)..=(high,)).keys())?, keys);
-    assert_eq!(scan().range((high,)..=(low,)).count(), 0);
+    assert_eq!(scan().range((high,)..=(low,)).try_count()?, 0);
     assert_eq!(scan().range(..=(high, 9)).keys().rev().next(), Some(Ok(keys[1])));
 
     let scratch = Scratch::new();
@@ -98,7 +98,7 @@ fn ranges_reach_the_last_key<E: Backend>() -> Outcome {
     db.put(&account(u64::MAX, 0))?;
     db.put(&account(5, 0))?;
     db.delete_range::<Account>(9..1)?;
-    assert_eq!(db.scan::<Account>().range(9..1).count(), 0);
+    assert_eq!(db.scan::<Account>().range(9..1).try_count()?, 0);
     assert_eq!(all(db.scan::<Account>().range(..=u64::MAX).keys())?, [5, u64::MAX]);
     Ok(())
 }

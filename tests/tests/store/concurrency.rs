@@ -62,7 +62,7 @@ fn one_racing_insert_wins<E: Backend>() -> Outcome {
         assert_eq!(lost, vec![Err(taken); 7]);
         assert_eq!(db.find(Account::BY_OWNER, &round.to_string())?.map(|row| row.id), won[0].clone().ok());
     }
-    assert_eq!(db.scan::<Account>().count(), 20);
+    assert_eq!(db.scan::<Account>().try_count()?, 20);
     Ok(())
 }
 
@@ -178,7 +178,7 @@ fn a_scan_keeps_its_moment_before_it_starts_and_when_it_restarts<E: Backend>() -
     db.compact()?;
     drop(db.scan::<Account>());
     db.put(&account(4, 4))?;
-    assert_eq!(db.scan::<Account>().count(), 4, "a dropped scan left its moment behind");
+    assert_eq!(db.scan::<Account>().try_count()?, 4, "a dropped scan left its moment behind");
     Ok(())
 }
 

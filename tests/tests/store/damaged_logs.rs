@@ -266,7 +266,7 @@ fn a_writer_that_is_killed_among_flushes_is_never_taken_for_damage() -> Outcome 
         let durability = if is_buffered { Durability::Buffered } else { Durability::Synced };
         let db =
             RocksStore::<App>::open_with(path, &Options::default().durability(durability).tuning(tuning))?;
-        for id in u32::try_from(db.scan::<Note>().count())?.. {
+        for id in u32::try_from(db.scan::<Note>().try_count()?)?.. {
             write(&db, id..id + 1)?;
             db.put(&BlobRef { id: id % 8, data: &vec![7; 50_000] })?;
             println!("done {id}");

@@ -28,14 +28,18 @@ mod concurrency;
 mod conformance;
 mod crashes;
 mod damaged_logs;
+mod expiry;
 mod filters;
+mod habits;
 #[cfg(feature = "observe")]
 mod observe;
 mod operations;
+mod paging;
 mod queues;
 mod rereads;
 mod rocks;
 mod support;
 mod syncs;
+mod updates;
 mod wal;
 mod watch;

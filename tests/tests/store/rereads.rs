@@ -148,7 +148,7 @@ fn a_row_that_a_compaction_filter_removes_is_gone() -> Outcome {
     let db = RocksStore::open_with(&scratch.path, &Options::default().tuning(tuning))?;
     put(&db, 1).and_then(|()| expect(&db, Some(1)))?;
     db.compact()?;
-    assert_eq!(db.scan::<Plain>().count(), 0);
+    assert_eq!(db.scan::<Plain>().try_count()?, 0);
     assert_eq!(db.get::<Plain>(1)?, None);
     Ok(())
 }

@@ -58,7 +58,7 @@ fn a_rewrite_flushes_its_rows_as_it_goes_into_files_that_grow() -> Outcome {
     let db = scratch.open::<Rocks, Ticks>()?;
     (0..84).try_for_each(|at| db.put(&Tick { at, data: vec![7; 4 << 20] }))?;
     drop(db);
-    assert_eq!(scratch.open::<Rocks, Later>()?.scan::<Renamed>().keys().count(), 84);
+    assert_eq!(scratch.open::<Rocks, Later>()?.scan::<Renamed>().keys().try_count()?, 84);
     let options = rocksdb::Options::default();
     let families = rocksdb::DB::list_cf(&options, &scratch.path)?;
     let files = rocksdb::DB::open_cf_for_read_only(&options, &scratch.path, families, false)?.live_files()?;

@@ -18,6 +18,9 @@ pub fn one_of<T: Clone>(rng: &mut Rng, pool: &[T]) -> T {
 pub trait Part: Ordered<Owned = Self> + Ord + Clone + Debug {
     fn pick(rng: &mut Rng) -> Self;
     fn lend(&self) -> Self::Ref<'_>;
+    fn is_none(&self) -> bool {
+        false
+    }
 }
 
 macro_rules! parts {
@@ -72,6 +75,9 @@ impl<T: Part> Part for Option<T> {
     fn pick(rng: &mut Rng) -> Self {
         (rng.u8(..3) > 0).then(|| T::pick(rng))
     }
+    fn is_none(&self) -> bool {
+        Option::is_none(self)
+    }
     fn lend(&self) -> Self::Ref<'_> {
         self.as_ref().map(Part::lend)
     }
@@ -83,6 +89,7 @@ pub trait Parts: Key + Ord + Clone + Debug {
     fn lend(&self) -> Self::Ref<'_>;
     fn from_owned(owned: Self::Owned) -> Self;
     fn compare(&self, other: &Self, len: usize) -> Ordering;
+    fn is_none(&self, field: usize) -> bool;
     fn span(range: &Range<Self>, raw: bool) -> CodecResult<Span>;
     fn prefix<'s, S: Source, T: Schema>(
         &self,
@@ -105,7 +112,7 @@ macro_rules! with_prefix {
 }
 
 macro_rules! tuples {
-    ($(($($ty:ident $at:tt),*), |$whole:ident| $lend:expr, |$owned:ident| $own:expr, $prefixes:tt;)*) => {$(
+    ($(($($ty:ident $at:tt),*), |$whole:ident| $lend:expr, |$owned:ident| $own:expr, $narrow:ident, $prefixes:tt;)*) => {$(
         impl<$($ty: Part),*> Parts for ($($ty,)*) {
             fn pick(rng: &mut Rng) -> Self {
                 ($($ty::pick(rng),)*)
@@ -120,6 +127,9 @@ macro_rules! tuples {
             fn compare(&self, other: &Self, len: usize) -> Ordering {
                 [$(self.$at.cmp(&other.$at)),*].into_iter().take(len).fold(Ordering::Equal, Ordering::then)
             }
+            fn is_none(&self, field: usize) -> bool {
+                [$(self.$at.is_none()),*][field]
+            }
             fn span(range: &Range<Self>, raw: bool) -> CodecResult<Span> {
                 with_prefix!(range.lens.0, $prefixes, |low| with_prefix!(range.lens.1, $prefixes, |high| {
                     let ends = (range.start.as_ref().map(|key| low!(key)), range.end.as_ref().map(|key| high!(key)));
@@ -127,17 +137,17 @@ macro_rules! tuples {
                 }))
             }
             fn prefix<'s, S: Source, T: Schema>(&self, len: usize, scan: Scan<'s, S, T, Self>) -> Scan<'s, S, T, Self> {
-                with_prefix!(len, $prefixes, |first| scan.prefix(first!(self)))
+                with_prefix!(len, $prefixes, |first| scan.$narrow(first!(self)))
             }
         }
     )*};
 }
 
 tuples! {
-    (A 0), |k| k.0.lend(), |owned| (owned,), [1: |k| k.0.lend()];
-    (A 0, B 1), |k| (k.0.lend(), k.1.lend()), |owned| owned,
+    (A 0), |k| k.0.lend(), |owned| (owned,), equals, [1: |k| k.0.lend()];
+    (A 0, B 1), |k| (k.0.lend(), k.1.lend()), |owned| owned, prefix,
         [1: |k| (k.0.lend(),), 2: |k| (k.0.lend(), k.1.lend())];
-    (A 0, B 1, C 2), |k| (k.0.lend(), k.1.lend(), k.2.lend()), |owned| owned,
+    (A 0, B 1, C 2), |k| (k.0.lend(), k.1.lend(), k.2.lend()), |owned| owned, prefix,
         [1: |k| (k.0.lend(),), 2: |k| (k.0.lend(), k.1.lend()), 3: |k| (k.0.lend(), k.1.lend(), k.2.lend())];
 }
 
@@ -164,13 +174,26 @@ impl<K: Parts> Range<K> {
         Self { start, end, lens: (rng.usize(1..=K::LEN), rng.usize(1..=K::LEN)) }
     }
 
+    /// Whether `key` is below the end only by a `None` in `field`.
+    pub fn meets_none(&self, key: &K, field: usize) -> bool {
+        let (Bound::Included(end) | Bound::Excluded(end)) = &self.end else { return false };
+        field < self.lens.1 && key.compare(end, field).is_eq() && key.is_none(field) && !end.is_none(field)
+    }
+
     pub fn holds(&self, key: &K) -> bool {
         let inside = |bound: &Bound<K>, len, side| match bound {
             Bound::Unbounded => true,
             Bound::Included(edge) => [side, Ordering::Equal].contains(&key.compare(edge, len)),
             Bound::Excluded(edge) => key.compare(edge, len) == side,
         };
-        inside(&self.start, self.lens.0, Ordering::Greater) && inside(&self.end, self.lens.1, Ordering::Less)
+        let open_field = match &self.start {
+            Bound::Unbounded => Some(0),
+            Bound::Included(start) if key.compare(start, self.lens.0).is_eq() => Some(self.lens.0),
+            _ => None,
+        };
+        !open_field.is_some_and(|field| self.meets_none(key, field))
+            && inside(&self.start, self.lens.0, Ordering::Greater)
+            && inside(&self.end, self.lens.1, Ordering::Less)
     }
 }
 

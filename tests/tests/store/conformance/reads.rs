@@ -63,10 +63,20 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
 ) -> Result<()> {
     let (mut expected, mut steps) = (T::rows(model).values().cloned().collect::<Vec<_>>(), Vec::new());
     expected.sort_by_key(of);
+    // Whether a later field's `None` is below a range's end depends on where the other step starts.
+    let mut is_open_to_doubt = false;
     for _ in 0..rng.u8(..3) {
+        if is_open_to_doubt {
+            break;
+        }
         let (value, len) = (model.pick(rng, of), rng.usize(1..=K::LEN));
         if rng.u8(..3) > 0 {
             let range = Range::pick(rng, |rng| model.pick(rng, of));
+            let meets_none = |row: &T| (1..K::LEN).any(|field| range.meets_none(&of(row), field));
+            is_open_to_doubt = expected.iter().any(meets_none);
+            if is_open_to_doubt && !steps.is_empty() {
+                break;
+            }
             expected.retain(|row| range.holds(&of(row)));
             steps.push(format!("{range:?}"));
             scan = scan.range(range);
@@ -80,6 +90,19 @@ pub fn scan<S: Source, T: Sample, K: Parts>(
     if rng.bool() {
         expected.reverse();
         scan = scan.rev();
+    }
+    if rng.u8(..3) == 0 && !expected.is_empty() {
+        let passed = expected.drain(..=rng.usize(..expected.len())).collect::<Vec<_>>();
+        steps.push(format!("past {passed:?}"));
+        if rng.bool() {
+            scan = scan.after(&passed[passed.len() - 1]);
+        } else {
+            assert_eq!(all(scan.by_ref().take(passed.len()))?, passed, "{steps:?}");
+        }
+        if rng.bool() {
+            expected.reverse();
+            scan = scan.rev();
+        }
     }
     match rng.u8(..3) {
         0 => assert_eq!(all(scan)?, expected, "{steps:?}"),
