@@ -42,8 +42,8 @@ impl SideRows {
         if !reverse {
             rows.computed.reverse();
         }
-        let scan = side.statement(SideSql::Scan { index, has_end: end.is_some(), reverse });
-        rows.stored = Some(side.link.start(scan, |statement| {
+        let select = side.statement(SideSql::Scan { index, has_end: end.is_some(), reverse });
+        rows.stored = Some(side.link.start(select, |statement| {
             statement.raw_bind_parameter(1, &start).or_fail()?;
             end.as_ref().map_or(Ok(()), |end| statement.raw_bind_parameter(2, end).or_fail())
         })?);
