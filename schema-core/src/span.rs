@@ -109,11 +109,6 @@ impl Span {
         self.bounds().is_none()
     }
 
-    /// Whether the key with these bytes is inside.
-    pub(crate) fn holds(&self, key: &[u8]) -> bool {
-        self.bounds().is_some_and(|(start, end)| start[..] <= *key && end.is_none_or(|end| *key < end[..]))
-    }
-
     /// The lowest key, and the lowest key past the end if there is one. `None` if no key can be inside.
     pub fn byte_range(&self) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
         self.bounds().map(|(start, end)| (start.to_vec(), end.map(|end| end.to_vec())))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::watchers::{Hold, Watchers};
 use super::{Anchor, Change, Entry, Log, Typed};
 use crate::codec::{CodecResult, KeyBuf, KeyEncoder};
-use crate::key::{Key, KeyRange, Prefix};
+use crate::key::{Key, KeyRange, Prefix, Stem, WholeFields, starting_with};
 use crate::span::Span;
 use crate::{Error, KeyRef, Result, Schema};
 
@@ -91,11 +91,28 @@ impl<L: Log, T: Schema> Watch<L, T> {
     /// assert_eq!(watch.next().unwrap()?.key, ("mail".into(), 2));
     /// # Ok::<(), schema_core::Error>(())
     /// ```
-    pub fn prefix<'k, P: Prefix<'k, T::Key>>(self, prefix: P) -> Self {
+    pub fn prefix<'k, P: Prefix<'k, T::Key> + WholeFields<T::Key>>(self, prefix: P) -> Self {
         let raw = T::DESCRIPTOR.raw;
         let mut bytes = KeyBuf::new();
         let encoded = prefix.encode(&mut KeyEncoder::new(&mut bytes, raw));
         self.narrow(encoded.map(|()| Span::within(&bytes, P::LEN, raw && P::LEN == <T::Key as Key>::LEN)))
+    }
+
+    /// Keeps the changes to the rows whose text or bytes start with `stem`. Earlier key fields match whole.
+    ///
+    /// ```
+    /// # use schema_core::prelude::*;
+    /// # #[derive(Schema)] #[schema(cdc)] struct Setting { #[schema(key)] path: String }
+    /// # catalog!(App { Setting });
+    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    /// let mut watch = db.watch::<Setting>()?.starts_with("ui/");
+    /// db.put(&SettingRef { path: "net/port" })?;
+    /// db.put(&SettingRef { path: "ui/theme" })?;
+    /// assert_eq!(watch.next().unwrap()?.key, "ui/theme");
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
+    pub fn starts_with<'k, P: Prefix<'k, T::Key> + Stem>(self, stem: P) -> Self {
+        self.narrow(starting_with::<T::Key, P>(stem, T::DESCRIPTOR.raw))
     }
 
     /// Keeps the changes to the rows in a range of keys, whose ends may be prefixes.
@@ -202,7 +219,9 @@ impl<L: Log, T: Schema> Watch<L, T> {
         let Some(typed) = change.typed::<T>()? else { return Ok(None) };
         let key = encode::<T>(T::key_ref(&typed.key))
             .map_err(|error| Error::unstorable(T::DESCRIPTOR.name, error))?;
-        Ok(self.span.holds(&key).then_some(typed))
+        let mut span = self.span.clone();
+        span.skip_none(<T::Key as Key>::NULLABLE);
+        Ok(span.contains(&key).then_some(typed))
     }
 
     fn move_to(&mut self, record: Anchor) {

@@ -8,11 +8,12 @@ use schema_core::prelude::*;
 use schema_core::{Database, Error, Options, Result};
 
 use crate::bank::{Account, Bank, Receipt, account};
-use crate::support::{Backend, DEADLINE, Outcome, Scratch, drain, drain_typed};
+use crate::support::{Backend, DEADLINE, Outcome, Scratch, all, drain, drain_typed};
 
 on_both!(
     a_watch_yields_what_a_cursor_does_and_saves_nothing,
     keys_prefixes_and_ranges_narrow_it,
+    none_is_not_below_a_value,
     it_blocks_until_another_thread_writes,
     it_holds_the_log_back_until_it_is_dropped,
     a_lost_place_is_reported_once,
@@ -78,6 +79,25 @@ fn keys_prefixes_and_ranges_narrow_it<E: Backend>() -> Outcome {
         let seen: Vec<_> = ready(&mut watch)?.into_iter().map(|change| change.key.1).collect();
         assert_eq!(seen, seconds.into_iter().map(at).collect::<Vec<_>>());
     }
+    Ok(())
+}
+
+fn none_is_not_below_a_value<E: Backend>() -> Outcome {
+    #[derive(Schema)]
+    #[schema(cdc)]
+    struct Task {
+        #[schema(key)]
+        queue: u8,
+        #[schema(key)]
+        due: Option<u64>,
+    }
+    catalog!(Tasks { Task });
+    let db = Database::<E, Tasks>::temporary()?;
+    let mut watch = db.watch::<Task>()?.prefix((1,)).range(..=(1, Some(9)));
+    db.load::<Task>([None, Some(9), Some(10)].map(|due| Task { queue: 1, due }))?;
+    let seen: Vec<_> = ready(&mut watch)?.into_iter().map(|change| change.key).collect();
+    assert_eq!(seen, [(1, Some(9))]);
+    assert_eq!(seen, all(db.scan::<Task>().prefix((1,)).range(..=(1, Some(9))).keys())?);
     Ok(())
 }
 
