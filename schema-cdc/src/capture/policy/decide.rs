@@ -56,6 +56,10 @@ impl Decision {
                 decision.unshipped.push(missing);
             }
         }
+        // A store's table and its struct go together only through `drop_retired`, which means to empty it.
+        for declared in &schema.structs {
+            decision.shipments.named.remove(&declared.table);
+        }
         decision
     }
 
