@@ -164,7 +164,7 @@ impl Slot for Leader {
 }
 
 fn variable<S: Slot>(db: &impl Reader<Catalog: Contains<Variable<S>>>, shard: u16) -> Result<S::Value> {
-    Ok(db.get::<Variable<S>>(shard)?.map(|variable| variable.value).unwrap_or_default())
+    Ok(db.get::<Variable<S>>(shard)?.map_or_default(|variable| variable.value))
 }
 
 fn shard_variables<E: Engine>() -> Outcome {

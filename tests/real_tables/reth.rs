@@ -51,13 +51,13 @@ fn heights_and_hashes<E: Engine>() -> Outcome {
     Ok(())
 }
 
-/// The storage of each account. The slot is a second key field, where Reth has sorted duplicates.
+/// The storage of each account. The position is a second key field, where Reth has sorted duplicates.
 #[derive(Schema)]
 struct Slot {
     #[schema(key)]
     address: Address,
     #[schema(key)]
-    slot: [u8; 32],
+    position: [u8; 32],
     value: Word,
 }
 
@@ -68,7 +68,7 @@ fn set(mut out: impl Writer<Catalog = Reth>, slot: &Slot) -> Result<()> {
 
 fn account_slots<E: Engine>() -> Outcome {
     let db = Database::<E, Reth>::temporary()?;
-    let slot = |address, slot, value| Slot { address, slot: [slot; 32], value: word(value) };
+    let slot = |address, n, value| Slot { address, position: [n; 32], value: word(value) };
     let mut batch = db.batch();
     for slot in [slot(ANN, 3, 30), slot(ANN, 1, 10), slot(ANN, 2, 20), slot(BOB, 1, 99)] {
         set(&mut batch, &slot)?;
@@ -122,7 +122,7 @@ mod runs {
 
 fn extend(db: &impl Store<Catalog = Reth>, address: Address, new: impl Iterator<Item = u64>) -> Result<()> {
     db.transaction(|tx| {
-        let mut heights = tx.get::<Chunk>((&address, OPEN))?.map(|open| open.heights).unwrap_or_default();
+        let mut heights = tx.get::<Chunk>((&address, OPEN))?.map_or_default(|open| open.heights);
         heights.extend(new);
         while heights.len() > CHUNK_LEN {
             let full: Vec<_> = heights.drain(..CHUNK_LEN).collect();

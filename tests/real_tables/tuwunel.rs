@@ -20,22 +20,22 @@ struct Device {
     #[schema(key)]
     user: String,
     #[schema(key)]
-    device: String,
+    id: String,
     #[schema(json)]
     details: Value,
 }
 
 fn devices<E: Engine>() -> Outcome {
     let db = Database::<E, Tuwunel>::temporary()?;
-    for (user, device, seen) in [("@ann", "phone", 1), ("@anna", "desk", 2), ("@ann", "laptop", 3)] {
-        db.put(&DeviceRef { user, device, details: json!({ "seen": seen }) })?;
+    for (user, id, seen) in [("@ann", "phone", 1), ("@anna", "desk", 2), ("@ann", "laptop", 3)] {
+        db.put(&DeviceRef { user, id, details: json!({ "seen": seen }) })?;
     }
     let details = |device: Device| device.details;
     assert_eq!(db.get::<Device>(("@ann", "phone"))?.map(details), Some(json!({ "seen": 1 })));
     assert!(!db.contains::<Device>(("@ann", "desk"))?);
 
     let of_ann = || db.scan::<Device>().prefix(("@ann",));
-    assert_eq!(each(of_ann().keys(), |(_, device)| device)?, ["laptop", "phone"]);
+    assert_eq!(each(of_ann().keys(), |(_, id)| id)?, ["laptop", "phone"]);
     db.delete::<Device>(("@ann", "phone"))?;
     assert_eq!(each(of_ann(), details)?, [json!({ "seen": 3 })]);
     Ok(())
@@ -168,7 +168,7 @@ fn address_cache<E: Engine>() -> Outcome {
     assert_eq!(hosts()?, ["a.example", "d.example"]);
 
     db.delete_range::<Address>(..)?;
-    assert!(hosts()?.is_empty());
+    assert_eq!(db.scan::<Address>().try_count()?, 0);
     // The expired row went too.
     assert_eq!(db.purge::<Address>()?, 0);
     Ok(())
