@@ -40,7 +40,7 @@ pub fn check(config: &Config) -> Result<Vec<Table>> {
         std::fs::write(folder.join(name).join("lib.rs"), source)?;
         timed(1, || cargo_check(&folder, name).map(|()| 0))
     })?;
-    let mut table = Table::new("Schema", "Serialize and Deserialize", Target::AtMost(1.5));
+    let mut table = Table::new("Schema", "Serialize and Deserialize", Target::AtMost(1.0));
     let (ours, theirs) = (medians[0].seconds, medians[1].seconds);
     table.lines.push(Line {
         what: "cargo check".into(),

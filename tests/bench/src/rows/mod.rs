@@ -3,9 +3,12 @@
 mod capture;
 mod commands;
 mod compile;
+mod counter;
+mod everyday;
 mod migrations;
 pub mod relay;
 mod stores;
+mod turnover;
 
 use anyhow::Result;
 
@@ -32,6 +35,14 @@ pub const ALL: &[Row] = &[
     row("sqlite", stores::sqlite, "Every call of the SQLite store, beside hand-written rusqlite"),
     row("sqlite-u64", stores::sqlite_u64, "The SQLite store with `u64` keys, which cannot be rowids"),
     row("indexes", stores::indexes, "The RocksDB store's indexes, per row, beside native_db"),
+    row(
+        "new-calls",
+        everyday::new_calls,
+        "Updates, queues, paging, computed indexes and expiry, beside hand-written code",
+    ),
+    row("counter", counter::run, "`update` of one counter from 8 threads, beside a merge operator"),
+    row("queue", turnover::queue, "A queue that ten times the rows pass through, per row"),
+    row("expiry", turnover::expiry, "An expiring table that ten times the rows pass through, per row"),
     row("noise", stores::noise, "Each hand-written baseline beside a second process of itself"),
     row("capture", capture::batched, "A captured write, per row, 1,000 rows a transaction"),
     row("capture-single", capture::single, "A captured write, one row a transaction"),

@@ -69,7 +69,7 @@ fn fields(row: &Row<'_>) -> rusqlite::Result<Fields> {
 }
 
 #[inline]
-fn owned(row: &Row<'_>) -> rusqlite::Result<u64> {
+pub fn owned(row: &Row<'_>) -> rusqlite::Result<u64> {
     fields(row).map(|row| row.digest())
 }
 

@@ -2,10 +2,11 @@
 
 pub mod by_hand_rocks;
 mod by_hand_sqlite;
+pub mod everyday;
 pub mod migrator;
 mod native;
 pub mod outboxes;
-mod typed;
+pub mod typed;
 
 use anyhow::{Result, bail};
 use schema_cdc::Sqlite;
