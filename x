@@ -128,6 +128,8 @@ test)
     cargo build "${all[@]}" --examples
     "$target/debug/examples/ledger"
     "$target/debug/examples/fleet"
+    "$target/debug/examples/jobs" rocksdb
+    "$target/debug/examples/jobs" sqlite
     # These are marked as ignored, since each needs a file that not every machine has.
     run_ignored SCHEMA_OLD_SQLITE oldest_sqlite
     run_ignored CHINOOK_DB real_chinook
