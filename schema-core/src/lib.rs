@@ -20,6 +20,11 @@
 //! fn id_of(db: &impl Store<Catalog: Contains<User>>, email: &str) -> schema_core::Result<Option<u64>> {
 //!     Ok(db.find(User::BY_EMAIL, email)?.map(|user| user.id))
 //! }
+//!
+//! let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+//! db.put(&UserRef { id: 7, email: "a@example.com" })?;
+//! assert_eq!(id_of(&db, "a@example.com")?, Some(7));
+//! # Ok::<(), schema_core::Error>(())
 //! ```
 //!
 //! Start from the [`Schema`](macro@Schema) derive for the attributes, and from [`Store`] and [`Reader`] for
@@ -64,7 +69,59 @@ pub use options::{Durability, Options, Progress};
 pub use placement::Placement;
 pub use schema::{AutoKey, Expiring};
 pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, OwnedKey, Row, Schema, Unique};
-pub use schema_core_derive::{Field, Schema};
+/// # Examples
+///
+/// ```
+/// use schema_core::prelude::*;
+///
+/// #[derive(Field)]
+/// struct UserId(u64);
+///
+/// #[derive(Field, Debug, PartialEq)]
+/// enum Role {
+///     Admin,
+///     Member { team: String },
+/// }
+///
+/// #[derive(Schema)]
+/// struct User {
+///     #[schema(key)]
+///     id: UserId,
+///     role: Role,
+/// }
+///
+/// catalog!(App { User });
+///
+/// let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+/// db.put(&User { id: UserId(7), role: Role::Admin })?;
+/// assert_eq!(db.get::<User>(UserId(7))?.map(|user| user.role), Some(Role::Admin));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
+pub use schema_core_derive::Field;
+/// # Examples
+///
+/// ```
+/// use schema_core::prelude::*;
+///
+/// #[derive(Schema, Debug, PartialEq)]
+/// #[schema(name = "messages", index(name = "by_sender", fields(sender, number)))]
+/// struct Message {
+///     #[schema(key)]
+///     room: String,
+///     #[schema(key)]
+///     number: u64,
+///     sender: String,
+/// }
+///
+/// catalog!(App { Message });
+///
+/// let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+/// db.put(&MessageRef { room: "lobby", number: 1, sender: "ada" })?;
+/// let latest = db.index(Message::BY_SENDER).prefix(("ada",)).rev().next().transpose()?;
+/// assert_eq!(latest, Some(Message { room: "lobby".into(), number: 1, sender: "ada".into() }));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
+pub use schema_core_derive::Schema;
 #[doc(hidden)]
 pub use shape::Direction;
 pub use shape::{Affinity, Member, Shape, Variant};
@@ -79,7 +136,10 @@ pub use table::{Table, TableIndex, TableStats};
 /// ```
 /// # #[derive(schema_core::Schema)] struct User { #[schema(key)] id: u64 }
 /// # #[derive(schema_core::Schema)] struct Event { #[schema(key)] id: u64 }
+/// use schema_core::Catalog;
+///
 /// schema_core::catalog!(pub App { User, Event });
+/// assert_eq!(App::TABLES[1].name, "event");
 /// ```
 #[macro_export]
 macro_rules! catalog {

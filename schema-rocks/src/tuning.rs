@@ -13,6 +13,17 @@ type Adjust = Arc<dyn Fn(&mut Options) + Send + Sync>;
 ///
 /// By default all tables share a block cache of 512 MiB, a row cache of 64 MiB and 256 MiB of memtables, and
 /// have bloom filters and LZ4 compression. Stores opened with one `Tuning`, or its clones, share the caches.
+///
+/// ```
+#[doc = include_str!("../doctests/path.txt")]
+/// let options = Options::default().tuning(Tuning::default().cache_bytes(64 << 20));
+/// // These two share their caches.
+/// let hot = RocksStore::<App>::open_with(folder.path().join("hot"), &options)?;
+/// let cold = RocksStore::<App>::open_with(folder.path().join("cold"), &options)?;
+/// hot.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+/// assert!(hot.contains::<User>(1)? && !cold.contains::<User>(1)?);
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tuning {
     cache_bytes: usize,
@@ -43,18 +54,43 @@ impl Default for Tuning {
 
 impl Tuning {
     /// Sets the size of the block cache. The row cache takes up to an eighth as much again.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let tuning = Tuning::default().cache_bytes(16 << 20);
+    /// let db = RocksStore::<App>::open_with(&path, &Options::default().tuning(tuning))?;
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// assert!(db.contains::<User>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[must_use]
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self { cache_bytes, caches: Arc::default(), ..self }
     }
 
     /// Sets the compression of every table. LZ4, Snappy and Zstandard are built in.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let tuning = Tuning::default().compression(schema_rocks::rocksdb::DBCompressionType::Zstd);
+    /// RocksStore::<App>::open_with(&path, &Options::default().tuning(tuning))?;
+    /// assert!(saved_options().contains("compression=kZSTD")); // RocksDB's OPTIONS file.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[must_use]
     pub fn compression(self, compression: DBCompressionType) -> Self {
         Self { compression, ..self }
     }
 
     /// Adjusts the options of the database as a whole.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let tuning = Tuning::default().database(|options| options.set_max_open_files(200));
+    /// RocksStore::<App>::open_with(&path, &Options::default().tuning(tuning))?;
+    /// assert!(saved_options().contains("max_open_files=200")); // RocksDB's OPTIONS file.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[must_use]
     pub fn database(self, adjust: impl Fn(&mut Options) + Send + Sync + 'static) -> Self {
         Self { database: Some(Arc::new(adjust)), ..self }
@@ -63,6 +99,14 @@ impl Tuning {
     /// Adjusts the options of the column families of table `T` and its indexes. Leave the comparator alone:
     /// scans rely on byte order. A compaction filter or FIFO compaction drops rows unseen, so `open` refuses
     /// them for a table with an index or `cdc`, and any table with options of its own stays out of the row cache.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let tuning = Tuning::default().table::<User>(|options| options.set_max_write_buffer_number(7));
+    /// RocksStore::<App>::open_with(&path, &Options::default().tuning(tuning))?;
+    /// assert!(saved_options().contains("max_write_buffer_number=7")); // RocksDB's OPTIONS file.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[must_use]
     pub fn table<T: Schema>(mut self, adjust: impl Fn(&mut Options) + Send + Sync + 'static) -> Self {
         self.tables.push((T::DESCRIPTOR, Arc::new(adjust)));
@@ -71,6 +115,25 @@ impl Tuning {
 
     /// Opens a store whose write-ahead log is damaged or missing, and so **loses the writes from the damage on**.
     /// Copy the folder first, and use this for one open only.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// # let running = folder.path().join("running");
+    /// # let db = RocksStore::<App>::open(&running)?;
+    /// # db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// # std::fs::create_dir(&path).unwrap();
+    /// # for file in running.read_dir().unwrap().map(|file| file.unwrap()) {
+    /// #     if file.path().extension().is_none_or(|extension| extension != "log") {
+    /// #         std::fs::copy(file.path(), path.join(file.file_name())).unwrap();
+    /// #     }
+    /// # }
+    /// // After a crash, a cleaner has removed the `.log` files.
+    /// assert!(RocksStore::<App>::open(&path).is_err());
+    /// let options = Options::default().tuning(Tuning::default().salvage());
+    /// let db = RocksStore::<App>::open_with(&path, &options)?;
+    /// assert!(!db.contains::<User>(1)?); // The row was only in the log.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[must_use]
     pub fn salvage(self) -> Self {
         Self { salvages: true, ..self }
@@ -113,6 +176,14 @@ impl Tuning {
     }
 
     /// The options that the database is opened with.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let options = Tuning::default().database_options();
+    /// let plain = schema_rocks::rocksdb::DB::open(&options, &path).unwrap();
+    /// assert!(saved_options().contains("keep_log_file_num=4")); // RocksDB's OPTIONS file.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn database_options(&self) -> Options {
         let mut options = Options::default();
         options.create_if_missing(true);
@@ -129,6 +200,15 @@ impl Tuning {
     }
 
     /// The options that the column family with this name is opened with.
+    ///
+    /// ```
+    #[doc = include_str!("../doctests/path.txt")]
+    /// let tuning = Tuning::default().table::<User>(|options| options.set_max_write_buffer_number(7));
+    /// let mut plain = schema_rocks::rocksdb::DB::open(&tuning.database_options(), &path).unwrap();
+    /// plain.create_cf("user", &tuning.family_options("user")).unwrap();
+    /// assert!(saved_options().contains("max_write_buffer_number=7")); // RocksDB's OPTIONS file.
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn family_options(&self, family: &str) -> Options {
         let mut blocks = BlockBasedOptions::default();
         blocks.set_block_cache(&self.caches().0);

@@ -47,6 +47,21 @@ pub enum Op {
 }
 
 /// A change to one row, untyped.
+///
+/// ```
+#[doc = include_str!("../../doctests/user.txt")]
+/// use schema_core::Cell;
+/// use schema_core::changes::{Event, Op};
+///
+/// let mut cursor = db.changes().cursor("audit")?;
+/// while !cursor.read(100)?.is_empty() {} // The first snapshot.
+/// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+/// let Event::Row(change) = &cursor.read(100)?[0] else { panic!("not a row") };
+/// assert_eq!((change.op, change.layout.table.as_str()), (Op::Create, "user"));
+/// assert_eq!(change.key().collect::<Vec<_>>(), [&Cell::Integer(1)]);
+/// assert_eq!(change.row()[2], Cell::Integer(36));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
     /// The place in the log. Positions never fall; a snapshot's rows share that of the newest change they reflect.
@@ -80,6 +95,17 @@ pub struct Typed<T: Schema, K = OwnedKey<T>> {
 
 impl Event {
     /// The change, if this is one to a row of `T`. See [`Change::typed`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// let mut cursor = db.changes().cursor("audit")?;
+    /// while !cursor.read(100)?.is_empty() {} // The first snapshot.
+    /// db.update::<User>(1, |user| user.age += 1)?;
+    /// let change = cursor.read(100)?[0].typed::<User>()?.unwrap();
+    /// assert_eq!((change.before.unwrap().age, change.after.unwrap().age), (36, 37));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn typed<T: Schema>(&self) -> Result<Option<Typed<T>>> {
         if let Self::Row(change) = self { change.typed() } else { Ok(None) }
     }

@@ -13,6 +13,17 @@ use crate::{Catalog, Contains, Error, KeyRef, Result, Row, Schema, row};
 ///
 /// Rows are encoded as they are added, so a batch borrows nothing. A call that fails adds nothing. A new
 /// batch takes over up to 4 MiB that its thread's earlier writes left.
+///
+/// ```
+#[doc = include_str!("../../doctests/job.txt")]
+/// db.put(&Job { id: 1, tries: 0 })?;
+/// let mut batch = db.batch();
+/// batch.delete::<Job>(1)?;
+/// batch.put(&Job { id: 2, tries: 1 })?;
+/// db.write(batch)?;
+/// assert_eq!(db.multi_get::<Job>([1, 2])?, [None, Some(Job { id: 2, tries: 1 })]);
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 #[must_use = "a batch does nothing until it is written"]
 pub struct Batch<C> {
     entries: Vec<Entry>,
@@ -29,21 +40,58 @@ enum Entry {
 
 impl<C: Catalog> Batch<C> {
     /// An empty batch.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let mut batch = schema_core::Batch::<App>::new(); // No store is needed yet.
+    /// batch.put(&Job { id: 1, tries: 0 })?;
+    /// db.write(batch)?;
+    /// assert!(db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn new() -> Self {
         Self { entries: Vec::new(), bytes: Buffer::take(), catalog: PhantomData }
     }
 
     /// The number of writes.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let mut batch = db.batch();
+    /// batch.put(&Job { id: 1, tries: 0 })?;
+    /// batch.delete::<Job>(1)?;
+    /// assert_eq!(batch.len(), 2);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
     /// Whether there are no writes.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let mut batch = db.batch();
+    /// assert!(batch.is_empty());
+    /// batch.delete::<Job>(1)?;
+    /// assert!(!batch.is_empty());
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
     /// Adds a [`Store::put`](crate::Store::put).
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let mut batch = db.batch();
+    /// batch.put(&Job { id: 1, tries: 0 })?;
+    /// batch.put(&Job { id: 1, tries: 1 })?;
+    /// db.write(batch)?;
+    /// assert_eq!(db.get::<Job>(1)?, Some(Job { id: 1, tries: 1 }));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn put<R: Row>(&mut self, row: &R) -> Result<()>
     where
         C: Contains<R::Table>,
@@ -52,6 +100,15 @@ impl<C: Catalog> Batch<C> {
     }
 
     /// Adds a [`Store::insert`](crate::Store::insert).
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let mut batch = db.batch();
+    /// batch.insert(&Job { id: 1, tries: 5 })?; // The key is checked when the batch is written.
+    /// assert!(matches!(db.write(batch), Err(schema_core::Error::KeyExists { .. })));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn insert<R: Row>(&mut self, row: &R) -> Result<()>
     where
         C: Contains<R::Table>,
@@ -60,6 +117,16 @@ impl<C: Catalog> Batch<C> {
     }
 
     /// Adds a [`Store::delete`](crate::Store::delete).
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let mut batch = db.batch();
+    /// batch.delete::<Job>(1)?;
+    /// db.write(batch)?;
+    /// assert!(!db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn delete<T: Schema>(&mut self, key: KeyRef<'_, T>) -> Result<()>
     where
         C: Contains<T>,
@@ -72,6 +139,16 @@ impl<C: Catalog> Batch<C> {
     }
 
     /// Adds a [`Store::delete_range`](crate::Store::delete_range).
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// let mut batch = db.batch();
+    /// batch.delete_range::<Job>(..3)?;
+    /// db.write(batch)?;
+    /// assert_eq!(db.scan::<Job>().keys().next(), Some(Ok(3)));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn delete_range<'k, T: Schema>(&mut self, range: impl KeyRange<'k, T::Key>) -> Result<()>
     where
         C: Contains<T>,

@@ -21,11 +21,29 @@ pub struct Database<E, C> {
 
 impl<E: Engine, C: Catalog> Database<E, C> {
     /// Opens the database at `path`, creating it if it is missing and migrating it if the catalog says how.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// let db = SqliteStore::<App>::open(&path)?;
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// drop(db);
+    /// assert!(SqliteStore::<App>::open(&path)?.contains::<User>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &Options::default())
     }
 
     /// [`Database::open`] with options.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// let read_only = Options::default().read_only();
+    /// assert!(SqliteStore::<App>::open_with(&path, &read_only).is_err()); // There is no file yet.
+    /// SqliteStore::<App>::open(&path)?;
+    /// assert!(SqliteStore::<App>::open_with(&path, &read_only).is_ok());
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn open_with(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Self> {
         if Self::means_memory(path.as_ref()) {
             return Self::open_in(TemporaryFolder::in_memory()?, options);
@@ -39,6 +57,14 @@ impl<E: Engine, C: Catalog> Database<E, C> {
     }
 
     /// What [`Database::open_with`] would do, or why it would refuse. Nothing is changed.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// let plan = SqliteStore::<App>::plan(&path, &Options::default())?;
+    /// assert_eq!(plan.steps[0].action, schema_core::Action::Create);
+    /// assert!(!path.exists());
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn plan(path: impl AsRef<Path>, options: &Options<E::Tuning>) -> Result<Plan> {
         if Self::means_memory(path.as_ref()) {
             return E::plan(&TemporaryFolder::in_memory()?.database(), C::TABLES, options);
@@ -64,12 +90,9 @@ impl<E: Engine, C: Catalog> Database<E, C> {
     /// [`Database::temporary`] with exactly these options.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema)] #[schema(cdc)] struct Note { #[schema(key)] id: u64 }
-    /// # catalog!(App { Note });
-    /// let options = schema_cdc::Options::default().keep_changes(10);
-    /// let db = schema_cdc::SqliteStore::<App>::temporary_with(&options)?;
-    /// db.put(&Note { id: 1 })?;
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// let db = SqliteStore::<App>::temporary_with(&Options::default().keep_changes(10))?;
+    /// assert_eq!(db.scan::<User>().try_count()?, 0);
     /// # Ok::<(), schema_core::Error>(())
     /// ```
     pub fn temporary_with(options: &Options<E::Tuning>) -> Result<Self> {
@@ -108,11 +131,31 @@ impl<E: InMemory, C: Catalog> Database<E, C> {
 
 impl<A: Engine, B: Engine, C: Catalog> Database<Either<A, B>, C> {
     /// An open store of the first backend, as a store of [`Either`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// # use schema_cdc::Sqlite;
+    /// # type AnyStore = schema_core::Database<schema_core::Either<Sqlite, Sqlite>, App>;
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let any = AnyStore::first(db);
+    /// assert!(any.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn first(store: Database<A, C>) -> Self {
         Self { engine: Arc::new(Either::first(store.engine)), clock: store.clock, catalog: PhantomData }
     }
 
     /// An open store of the second backend, as a store of [`Either`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// # use schema_cdc::Sqlite;
+    /// # type AnyStore = schema_core::Database<schema_core::Either<Sqlite, Sqlite>, App>;
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let any = AnyStore::second(db);
+    /// assert!(any.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn second(store: Database<B, C>) -> Self {
         Self { engine: Arc::new(Either::second(store.engine)), clock: store.clock, catalog: PhantomData }
     }

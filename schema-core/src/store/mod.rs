@@ -66,11 +66,42 @@ fn write_once<S: Store, R>(
 ///
 /// A write that returns is on disk, unless the store was opened with [`Durability::Buffered`](crate::Durability::Buffered). A row, its
 /// index entries and its change record commit together.
+///
+/// ```
+/// use schema_core::prelude::*;
+///
+/// #[derive(Schema)]
+/// struct User {
+///     #[schema(key)]
+///     id: u64,
+///     name: String,
+/// }
+///
+/// catalog!(App { User });
+///
+/// // This works on either backend, and in any catalog that lists `User`.
+/// fn register(db: &impl Store<Catalog: Contains<User>>, id: u64, name: &str) -> schema_core::Result<()> {
+///     db.insert(&UserRef { id, name })
+/// }
+///
+/// let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+/// register(&db, 1, "ada")?;
+/// assert!(register(&db, 1, "bob").is_err());
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn engine(&self) -> &Arc<Self::Source>;
 
     /// Stores a row, or its view, replacing any row with the same key.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&User { id: 1, name: "ada".into(), age: 36 })?;
+    /// db.put(&UserRef { id: 1, name: "ada", age: 37 })?;
+    /// assert_eq!(db.get::<User>(1)?.map(|user| user.age), Some(37));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn put<R: Row>(&self, row: &R) -> Result<()>
     where
         Self::Catalog: Contains<R::Table>,
@@ -80,6 +111,14 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// Stores a row, or fails with [`Error::KeyExists`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.insert(&Job { id: 1, tries: 0 })?;
+    /// let again = db.insert(&Job { id: 1, tries: 5 });
+    /// assert!(matches!(again, Err(schema_core::Error::KeyExists { .. })));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn insert<R: Row>(&self, row: &R) -> Result<()>
     where
         Self::Catalog: Contains<R::Table>,
@@ -89,6 +128,14 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// Removes the row with this key, if there is one.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// db.delete::<Job>(1)?;
+    /// assert_eq!(db.get::<Job>(1)?, None);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn delete<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<()>
     where
         Self::Catalog: Contains<T>,
@@ -98,6 +145,14 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// Removes every row in a range of keys or prefixes.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/event.txt")]
+    /// db.load::<Event>([(1, 1), (1, 2), (2, 1)].map(|(day, id)| Event { day, id }))?;
+    /// db.delete_range::<Event>(..=(1,))?; // Up to the end of day 1.
+    /// assert_eq!(db.scan::<Event>().keys().collect::<Result<Vec<_>, _>>()?, [(2, 1)]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn delete_range<'k, T: Schema>(&self, range: impl KeyRange<'k, T::Key>) -> Result<()>
     where
         Self::Catalog: Contains<T>,
@@ -112,10 +167,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// every key that the table has or that `create` has handed out.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// let first = db.create(Job { id: 0, tries: 0 })?;
     /// db.delete::<Job>(first)?;
     /// assert_eq!((first, db.create(Job { id: 0, tries: 0 })?), (1, 2));
@@ -132,10 +184,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// change its key is [`Error::KeyChanged`].
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// db.put(&Job { id: 1, tries: 0 })?;
     /// assert!(db.update::<Job>(1, |job| job.tries += 1)?);
     /// assert!(!db.update::<Job>(2, |job| job.tries += 1)?);
@@ -151,10 +200,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// [`Store::update`] of the row with the key of `row`. If there is none, stores `row` and does not call `change`.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// for _ in 0..3 {
     ///     db.update_or(Job { id: 1, tries: 1 }, |job| job.tries += 1)?;
     /// }
@@ -171,10 +217,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// Removes the row with the lowest key, and returns it. A corrupt first row is an error, and stays.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// db.create(Job { id: 0, tries: 0 })?;
     /// assert_eq!(db.pop_first::<Job>()?, Some(Job { id: 1, tries: 0 }));
     /// assert_eq!(db.pop_first::<Job>()?, None);
@@ -193,10 +236,7 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     /// It commits every few thousand rows, so after an error or a crash some first part of the rows is stored.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// assert_eq!(db.load::<Job>((0..10_000).map(|id| Job { id, tries: 0 }))?, 10_000);
     /// # Ok::<(), schema_core::Error>(())
     /// ```
@@ -223,13 +263,19 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     ///
     /// ```
     /// # use schema_core::prelude::*;
+    /// # use std::sync::{Arc, Mutex};
     /// # use std::time::{Duration, SystemTime};
     /// # #[derive(Schema)] struct Lease { #[schema(key)] id: u64, #[schema(expires)] until: SystemTime }
     /// # catalog!(App { Lease });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
-    /// let until = SystemTime::now() + Duration::from_hours(1);
-    /// db.put(&Lease { id: 1, until })?;
+    /// # let now = Arc::new(Mutex::new(SystemTime::now()));
+    /// # let clock = now.clone();
+    /// # let options = schema_cdc::Options::default().clock(move || *clock.lock().unwrap());
+    /// # let db = schema_cdc::SqliteStore::<App>::temporary_with(&options)?;
+    /// db.put(&Lease { id: 1, until: SystemTime::now() + Duration::from_hours(1) })?;
     /// assert_eq!(db.purge::<Lease>()?, 0);
+    /// // Two hours later:
+    /// # *now.lock().unwrap() += Duration::from_hours(2);
+    /// assert_eq!(db.purge::<Lease>()?, 1);
     /// # Ok::<(), schema_core::Error>(())
     /// ```
     fn purge<T: Expiring>(&self) -> Result<u64>
@@ -249,22 +295,69 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// An empty batch of writes, for [`Store::write`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let mut batch = db.batch();
+    /// batch.put(&Job { id: 1, tries: 0 })?;
+    /// assert!(!db.contains::<Job>(1)?);
+    /// db.write(batch)?;
+    /// assert!(db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn batch(&self) -> Batch<Self::Catalog> {
         Batch::new()
     }
 
     /// Applies a batch in order: all of it, or on an error none.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let mut batch = db.batch();
+    /// batch.insert(&Job { id: 2, tries: 0 })?;
+    /// batch.insert(&Job { id: 1, tries: 0 })?; // This key is taken.
+    /// assert!(db.write(batch).is_err());
+    /// assert!(!db.contains::<Job>(2)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn write(&self, batch: Batch<Self::Catalog>) -> Result<()> {
         observe!("write");
         write_ops(self, batch.ops())
     }
 
     /// Runs `work` while no other write can, and commits if it returns `Ok`. An error or a panic rolls back.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let retried = db.transaction(|tx| {
+    ///     let Some(job) = tx.pop_first::<Job>()? else { return Ok(false) };
+    ///     tx.put(&Job { id: 9, tries: job.tries + 1 })?;
+    ///     Ok(true)
+    /// })?;
+    /// assert!(retried);
+    /// assert_eq!(db.multi_get::<Job>([1, 9])?, [None, Some(Job { id: 9, tries: 1 })]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn transaction<R>(&self, work: impl FnOnce(&mut Transaction<'_, Self>) -> Result<R>) -> Result<R> {
         self.try_transaction(work)
     }
 
     /// [`Store::transaction`] with the caller's error type.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let outcome: Result<(), Box<dyn std::error::Error>> = db.try_transaction(|tx| {
+    ///     let tries = "many";
+    ///     tx.put(&Job { id: 1, tries: 0 })?;
+    ///     tx.put(&Job { id: 2, tries: tries.parse()? })?;
+    ///     Ok(())
+    /// });
+    /// assert!(outcome.is_err_and(|error| error.is::<std::num::ParseIntError>()));
+    /// assert!(!db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn try_transaction<R, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut Transaction<'_, Self>) -> Result<R, E>,
@@ -277,11 +370,29 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// The store as it is now, for several reads that must agree.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let before = db.snapshot()?;
+    /// db.delete::<Job>(1)?;
+    /// assert!(before.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn snapshot(&self) -> Result<Snapshot<'_, Self>> {
         Snapshot::new(self)
     }
 
     /// The log of the tables marked `cdc`.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// let mut cursor = db.changes().cursor("audit")?;
+    /// while !cursor.read(100)?.is_empty() {} // The first snapshot.
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// assert_eq!(cursor.read(100)?[0].typed::<User>()?.map(|change| change.key), Some(1));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn changes(&self) -> Changes<Self::Source> {
         Changes::new(self.engine().clone())
     }
@@ -307,24 +418,64 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// Puts every write so far on disk. Only [`Durability::Buffered`](crate::Durability::Buffered) needs it.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// let options = Options::default().durability(schema_core::Durability::Buffered);
+    /// let db = SqliteStore::<App>::open_with(&path, &options)?;
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// db.flush()?; // From here on, the row survives a power cut.
+    /// drop(db);
+    /// assert!(SqliteStore::<App>::open(&path)?.contains::<User>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn flush(&self) -> Result<()> {
         observe!("flush");
         self.source().flush()
     }
 
     /// Writes a consistent copy, which opens like any store, to a path that does not exist yet.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let backup = folder.path().join("backup.db");
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// db.checkpoint(&backup)?;
+    /// assert!(schema_cdc::SqliteStore::<App>::open(&backup)?.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
         observe!("checkpoint");
         self.source().checkpoint(path.as_ref())
     }
 
     /// Gives the space of deleted rows back to the file system.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// # let size_on_disk = || folder.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>();
+    /// let db = SqliteStore::<App>::open(&path)?;
+    /// db.put(&User { id: 1, name: "a".repeat(500_000), age: 36 })?;
+    /// db.delete::<User>(1)?;
+    /// let before = size_on_disk();
+    /// db.compact()?;
+    /// assert!(size_on_disk() < before);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn compact(&self) -> Result<()> {
         observe!("compact");
         self.source().compact()
     }
 
     /// The size of a table.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// assert_eq!(db.stats::<Job>()?.rows, 3);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn stats<T: Schema>(&self) -> Result<TableStats>
     where
         Self::Catalog: Contains<T>,
@@ -333,6 +484,17 @@ pub trait Store: Reader<Source: Engine> + Clone + Send + Sync + 'static {
     }
 
     /// Erases a stored table that the catalog no longer lists. Returns whether there was one.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/path.txt")]
+    /// # #[derive(Schema)] struct Draft { #[schema(key)] title: String }
+    /// # catalog!(Old { User, Draft });
+    /// SqliteStore::<Old>::open(&path)?.put(&DraftRef { title: "hello" })?;
+    /// let db = SqliteStore::<App>::open(&path)?; // `App` no longer lists `Draft`.
+    /// assert!(db.drop_retired("draft")?);
+    /// assert!(!db.drop_retired("draft")?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn drop_retired(&self, name: &str) -> Result<bool> {
         if Self::Catalog::TABLES.iter().any(|table| table.name.eq_ignore_ascii_case(name)) {
             return Err(Error::Invalid(format!(

@@ -55,6 +55,19 @@ where
 }
 
 /// The reads of a store, a snapshot or a transaction. A row that does not decode is [`Error::Corrupt`].
+///
+/// ```
+#[doc = include_str!("../../doctests/job.txt")]
+/// fn tries(db: &impl Reader<Catalog = App>, id: u64) -> schema_core::Result<Option<u32>> {
+///     db.view::<Job, _>(id, |job| job.tries)
+/// }
+///
+/// db.put(&Job { id: 1, tries: 2 })?;
+/// assert_eq!(tries(&db, 1)?, Some(2));
+/// assert_eq!(tries(&db.snapshot()?, 1)?, Some(2));
+/// assert_eq!(db.transaction(|tx| tries(tx, 1))?, Some(2));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 pub trait Reader {
     /// The tables that can be read.
     type Catalog: Catalog;
@@ -70,6 +83,14 @@ pub trait Reader {
     fn now(&self) -> SystemTime;
 
     /// The row with this key.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/event.txt")]
+    /// db.put(&Event { day: 1, id: 7 })?;
+    /// assert_eq!(db.get::<Event>((1, 7))?, Some(Event { day: 1, id: 7 }));
+    /// assert_eq!(db.get::<Event>((2, 7))?, None);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[inline]
     fn get<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<Option<T>>
     where
@@ -80,6 +101,13 @@ pub trait Reader {
     }
 
     /// What `read` makes of the row with this key, whose strings and bytes it may borrow.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// assert_eq!(db.view::<User, _>(1, |user| user.name.len())?, Some(3));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[inline]
     fn view<T: Schema, R>(&self, key: KeyRef<'_, T>, read: impl FnOnce(T::View<'_>) -> R) -> Result<Option<R>>
     where
@@ -92,6 +120,14 @@ pub trait Reader {
     }
 
     /// Whether a row has this key. The row is not decoded, unless it can expire.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// assert!(db.contains::<Job>(1)?);
+    /// assert!(!db.contains::<Job>(2)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[inline]
     fn contains<T: Schema>(&self, key: KeyRef<'_, T>) -> Result<bool>
     where
@@ -102,6 +138,13 @@ pub trait Reader {
     }
 
     /// The row of each key, in the order given and all as of one moment.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// assert_eq!(db.multi_get::<Job>([2, 1])?, [None, Some(Job { id: 1, tries: 0 })]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn multi_get<'k, T: Schema>(
         &self,
         keys: impl IntoIterator<Item = KeyRef<'k, T>>,
@@ -126,6 +169,13 @@ pub trait Reader {
     }
 
     /// The row with this value under a unique index. Of several rows with `None`, the first by key.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// assert_eq!(db.find(User::BY_NAME, "ada")?.map(|user| user.id), Some(1));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn find<T: Schema, K: Key>(
         &self,
         index: impl IndexOf<T, K> + Unique,
@@ -151,6 +201,15 @@ pub trait Reader {
     }
 
     /// The table's rows in key order, as they are now.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 2, tries: 0 })?;
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let jobs = db.scan::<Job>().collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!(jobs, [Job { id: 1, tries: 0 }, Job { id: 2, tries: 0 }]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn scan<T: Schema>(&self) -> Scan<'_, Self::Source, T, T::Key>
     where
         Self::Catalog: Contains<T>,
@@ -160,6 +219,15 @@ pub trait Reader {
     }
 
     /// The table's rows in the order of an index, then of the key, as they are now.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// db.put(&UserRef { id: 2, name: "bob", age: 20 })?;
+    /// let youngest = db.index(User::BY_AGE).next().transpose()?;
+    /// assert_eq!(youngest.map(|user| user.name), Some("bob".into()));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     fn index<T: Schema, K: Key>(&self, index: impl IndexOf<T, K>) -> Scan<'_, Self::Source, T, K>
     where
         Self::Catalog: Contains<T>,

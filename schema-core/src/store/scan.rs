@@ -16,6 +16,15 @@ use crate::{Error, OwnedKey, Result, Row, Schema, Table};
 /// Each of `prefix`, `equals`, `starts_with`, `range` and `after` narrows the scan further. Once rows have been
 /// taken, these, `rev` and `keys` apply to the rows that are left. A corrupt row is an error item, and the scan goes
 /// on after it.
+///
+/// ```
+#[doc = include_str!("../../doctests/event.txt")]
+/// db.load::<Event>([(1, 1), (1, 2), (2, 1)].map(|(day, id)| Event { day, id }))?;
+/// let mut latest_first = db.scan::<Event>().prefix((1,)).rev();
+/// assert_eq!(latest_first.next().transpose()?, Some(Event { day: 1, id: 2 }));
+/// assert_eq!(latest_first.try_count()?, 1);
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 #[must_use = "a scan reads nothing until it is iterated"]
 pub struct Scan<'a, S: Source + 'a, T, K> {
     rows: Option<S::Rows<'a>>,
@@ -57,6 +66,14 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     }
 
     /// Keeps the rows whose first fields are these.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/event.txt")]
+    /// db.load::<Event>([(1, 1), (1, 2), (2, 1)].map(|(day, id)| Event { day, id }))?;
+    /// let first_day = db.scan::<Event>().prefix((1,));
+    /// assert_eq!(first_day.keys().collect::<Result<Vec<_>, _>>()?, [(1, 1), (1, 2)]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn prefix<'k, P: Prefix<'k, K> + WholeFields<K>>(self, prefix: P) -> Self {
         let (raw, mut bytes) = (self.is_raw(), KeyBuf::new());
         let encoded = prefix.encode(&mut KeyEncoder::new(&mut bytes, raw));
@@ -64,6 +81,14 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     }
 
     /// Keeps the rows that have exactly this value.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// db.put(&UserRef { id: 2, name: "bob", age: 20 })?;
+    /// assert_eq!(db.index(User::BY_AGE).equals(20).keys().next(), Some(Ok(2)));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn equals(self, value: K::Ref<'_>) -> Self {
         let mut bytes = KeyBuf::new();
         match K::encode(value, &mut KeyEncoder::new(&mut bytes, self.is_raw())) {
@@ -73,6 +98,15 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     }
 
     /// Keeps the rows in a range, whose ends may be prefixes.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/event.txt")]
+    /// db.load::<Event>([(1, 1), (1, 2), (2, 1)].map(|(day, id)| Event { day, id }))?;
+    /// assert_eq!(db.scan::<Event>().range((1, 2)..).try_count()?, 2);
+    /// assert_eq!(db.scan::<Event>().range(..=(1,)).try_count()?, 2); // All of day 1.
+    /// assert_eq!(db.scan::<Event>().range(..(1,)).try_count()?, 0);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn range<'k>(self, range: impl KeyRange<'k, K>) -> Self {
         let span = range.span(self.is_raw());
         self.narrow(span)
@@ -101,10 +135,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     /// If the index lists the row under several values, first narrow the scan to one of them.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// for id in 1..=3 {
     ///     db.put(&Job { id, tries: 0 })?;
     /// }
@@ -120,10 +151,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     /// Keeps what follows, in the scan's present direction, all the rows with this key, index value or prefix.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// for id in 1..=3 {
     ///     db.put(&Job { id, tries: 0 })?;
     /// }
@@ -143,10 +171,7 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     /// The number of rows, or the first error. Each row is decoded.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// for id in 1..=3 {
     ///     db.put(&Job { id, tries: 0 })?;
     /// }
@@ -165,6 +190,13 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     }
 
     /// Reads in the opposite order. `range(..=key).rev().next()` is "latest at or before", in one seek.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// assert_eq!(db.scan::<Job>().range(..=2).rev().next(), Some(Ok(Job { id: 2, tries: 0 })));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn rev(self) -> Self {
         let mut scan = self.pass_taken();
         scan.query.reverse ^= true;
@@ -172,11 +204,29 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
     }
 
     /// Reads only each row's primary key.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// db.put(&UserRef { id: 2, name: "bob", age: 20 })?;
+    /// assert_eq!(db.index(User::BY_AGE).keys().collect::<Result<Vec<_>, _>>()?, [2, 1]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn keys(self) -> Keys<'a, S, T, K> {
         Keys(self.pass_taken())
     }
 
     /// Calls `read` with each row's view, and stops at the first error.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/user.txt")]
+    /// db.put(&UserRef { id: 1, name: "ada", age: 36 })?;
+    /// db.put(&UserRef { id: 2, name: "bob", age: 20 })?;
+    /// let mut names = String::new();
+    /// db.scan::<User>().for_each_view(|user| names.push_str(user.name))?;
+    /// assert_eq!(names, "adabob");
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn for_each_view(mut self, read: impl FnMut(T::View<'_>)) -> Result<()> {
         let mut visit = Viewed::<T, _>(read, PhantomData);
         while self.visit_live(&mut visit).transpose()?.is_some() {}
@@ -315,11 +365,28 @@ impl<S: Source, T: Schema, K: Key> Iterator for Scan<'_, S, T, K> {
 }
 
 /// The primary keys of a [`Scan`].
+///
+/// ```
+#[doc = include_str!("../../doctests/job.txt")]
+/// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+/// for key in db.scan::<Job>().range(2..).keys() {
+///     db.delete::<Job>(key?)?;
+/// }
+/// assert_eq!(db.scan::<Job>().try_count()?, 1);
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 #[must_use = "a scan reads nothing until it is iterated"]
 pub struct Keys<'a, S: Source + 'a, T, K>(Scan<'a, S, T, K>);
 
 impl<S: Source, T: Schema, K: Key> Keys<'_, S, T, K> {
     /// Reads in the opposite order.
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// assert_eq!(db.scan::<Job>().keys().rev().next(), Some(Ok(3)));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn rev(self) -> Self {
         Self(self.0.rev())
     }
@@ -327,10 +394,7 @@ impl<S: Source, T: Schema, K: Key> Keys<'_, S, T, K> {
     /// The number of keys, or the first error.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// for id in 1..=3 {
     ///     db.put(&Job { id, tries: 0 })?;
     /// }

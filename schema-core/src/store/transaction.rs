@@ -21,6 +21,16 @@ fn read_clock<S: Store>(store: &S) -> SystemTime {
 }
 
 /// The store as it was at [`Store::snapshot`]. Its calls are those of [`Reader`].
+///
+/// ```
+#[doc = include_str!("../../doctests/job.txt")]
+/// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+/// let snapshot = db.snapshot()?;
+/// let count = snapshot.scan::<Job>().try_count()?;
+/// db.delete::<Job>(3)?;
+/// assert_eq!((count, snapshot.contains::<Job>(3)?), (3, true));
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 pub struct Snapshot<'a, S: Store> {
     source: <S::Source as Engine>::Snapshot<'a>,
     now: SystemTime,
@@ -48,6 +58,18 @@ impl<'a, S: Store> Reader for Snapshot<'a, S> {
 /// The inside of [`Store::transaction`]. Its [`Reader`] calls see its own writes.
 ///
 /// A write that fails changes nothing, so the transaction may go on.
+///
+/// ```
+#[doc = include_str!("../../doctests/job.txt")]
+/// db.transaction(|tx| {
+///     tx.put(&Job { id: 1, tries: 0 })?;
+///     assert!(tx.contains::<Job>(1)?);
+///     assert!(!db.contains::<Job>(1)?); // Not committed yet.
+///     Ok(())
+/// })?;
+/// assert!(db.contains::<Job>(1)?);
+/// # Ok::<(), schema_core::Error>(())
+/// ```
 pub struct Transaction<'a, S: Store> {
     writes: <S::Source as Engine>::Transaction<'a>,
     purger: Purger,
@@ -90,6 +112,13 @@ impl<'a, S: Store> Reader for Transaction<'a, S> {
 
 impl<S: Store> Transaction<'_, S> {
     /// As [`Store::put`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.transaction(|tx| tx.put(&Job { id: 1, tries: 0 }))?;
+    /// assert!(db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn put<R: Row>(&mut self, row: &R) -> Result<()>
     where
         S::Catalog: Contains<R::Table>,
@@ -99,6 +128,17 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::insert`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// db.transaction(|tx| {
+    ///     assert!(tx.insert(&Job { id: 1, tries: 5 }).is_err());
+    ///     tx.insert(&Job { id: 2, tries: 5 })
+    /// })?;
+    /// assert!(db.contains::<Job>(2)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn insert<R: Row>(&mut self, row: &R) -> Result<()>
     where
         S::Catalog: Contains<R::Table>,
@@ -108,6 +148,14 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::delete`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// db.transaction(|tx| tx.delete::<Job>(1))?;
+    /// assert!(!db.contains::<Job>(1)?);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn delete<T: Schema>(&mut self, key: KeyRef<'_, T>) -> Result<()>
     where
         S::Catalog: Contains<T>,
@@ -117,6 +165,17 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::delete_range`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// let left = db.transaction(|tx| {
+    ///     tx.delete_range::<Job>(..3)?;
+    ///     tx.scan::<Job>().try_count()
+    /// })?;
+    /// assert_eq!(left, 1);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn delete_range<'k, T: Schema>(&mut self, range: impl KeyRange<'k, T::Key>) -> Result<()>
     where
         S::Catalog: Contains<T>,
@@ -130,10 +189,7 @@ impl<S: Store> Transaction<'_, S> {
     /// As [`Store::write`]: all of the batch, or on an error none of it.
     ///
     /// ```
-    /// # use schema_core::prelude::*;
-    /// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-    /// # catalog!(App { Job });
-    /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+    #[doc = include_str!("../../doctests/job.txt")]
     /// let mut batch = db.batch();
     /// batch.put(&Job { id: 1, tries: 5 })?;
     /// let was_there = db.transaction(|tx| {
@@ -150,6 +206,16 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::create`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// let ids = db.transaction(|tx| {
+    ///     let first = tx.create(Job { id: 0, tries: 0 })?;
+    ///     Ok([first, tx.create(Job { id: 0, tries: 0 })?])
+    /// })?;
+    /// assert_eq!(ids, [1, 2]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[allow(clippy::needless_pass_by_value, reason = "the row that is passed has the wrong key afterwards")]
     pub fn create<R: Row<Table: AutoKey>>(&mut self, row: R) -> Result<OwnedKey<R::Table>>
     where
@@ -171,6 +237,17 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::update`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.put(&Job { id: 1, tries: 0 })?;
+    /// let job = db.transaction(|tx| {
+    ///     tx.update::<Job>(1, |job| job.tries += 1)?;
+    ///     tx.get::<Job>(1)
+    /// })?;
+    /// assert_eq!(job, Some(Job { id: 1, tries: 1 }));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn update<T: Schema>(&mut self, key: KeyRef<'_, T>, change: impl FnOnce(&mut T)) -> Result<bool>
     where
         S::Catalog: Contains<T>,
@@ -182,6 +259,16 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::update_or`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.transaction(|tx| {
+    ///     tx.update_or(Job { id: 1, tries: 1 }, |job| job.tries += 1)?;
+    ///     tx.update_or(Job { id: 1, tries: 1 }, |job| job.tries += 1)
+    /// })?;
+    /// assert_eq!(db.get::<Job>(1)?, Some(Job { id: 1, tries: 2 }));
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     #[allow(clippy::needless_pass_by_value, reason = "as in `Entry::or_insert`")]
     pub fn update_or<T: Schema>(&mut self, row: T, change: impl FnOnce(&mut T)) -> Result<()>
     where
@@ -197,6 +284,14 @@ impl<S: Store> Transaction<'_, S> {
     }
 
     /// As [`Store::pop_first`].
+    ///
+    /// ```
+    #[doc = include_str!("../../doctests/job.txt")]
+    /// db.load::<Job>((1..=3).map(|id| Job { id, tries: 0 }))?;
+    /// let pair = db.transaction(|tx| Ok([tx.pop_first::<Job>()?, tx.pop_first::<Job>()?]))?;
+    /// assert_eq!(pair.map(|job| job.map(|job| job.id)), [Some(1), Some(2)]);
+    /// # Ok::<(), schema_core::Error>(())
+    /// ```
     pub fn pop_first<T: Schema>(&mut self) -> Result<Option<T>>
     where
         S::Catalog: Contains<T>,

@@ -7,10 +7,7 @@ use crate::{Catalog, Contains, KeyRef, Result, Row, Schema};
 /// Somewhere to write: `&store`, `&mut batch`, or a transaction. A batch reports a conflict only when it is written.
 ///
 /// ```
-/// # use schema_core::prelude::*;
-/// # #[derive(Schema, Debug, PartialEq)] struct Job { #[schema(key, auto)] id: u64, tries: u32 }
-/// # catalog!(App { Job });
-/// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
+#[doc = include_str!("../../doctests/job.txt")]
 /// fn enqueue(mut out: impl Writer<Catalog = App>, id: u64) -> schema_core::Result<()> {
 ///     out.put(&Job { id, tries: 0 })
 /// }
