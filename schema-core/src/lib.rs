@@ -69,7 +69,8 @@ pub use options::{Durability, Options, Progress};
 pub use placement::Placement;
 pub use schema::{AutoKey, Expiring};
 pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, OwnedKey, Row, Schema, Unique};
-/// # Examples
+/// Lets a newtype, a struct or an enum be a field. If all its parts have an order, it can be in a key or an
+/// index too.
 ///
 /// ```
 /// use schema_core::prelude::*;
@@ -98,7 +99,7 @@ pub use schema::{Descriptor, Index, IndexDescriptor, IndexOf, KeyRef, OwnedKey, 
 /// # Ok::<(), schema_core::Error>(())
 /// ```
 pub use schema_core_derive::Field;
-/// # Examples
+/// Makes a struct a table, and generates its view `NameRef<'a>` and its index handles.
 ///
 /// ```
 /// use schema_core::prelude::*;

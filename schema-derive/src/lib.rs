@@ -9,7 +9,7 @@ mod model;
 use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
 
-/// Makes a struct a table, and generates its view `NameRef<'a>` and its index handles.
+/// # Attributes
 ///
 /// | On the struct | Meaning |
 /// |---|---|
@@ -54,8 +54,7 @@ pub fn derive_schema(input: TokenStream) -> TokenStream {
     .into()
 }
 
-/// Lets a newtype, a struct or an enum be a field. If all its parts have an order, it can be in a key or an
-/// index too.
+/// # Attributes
 ///
 /// The type takes `crate`, a variant `rename`, and a field `rename`, `since`, `default` or a codec. An enum
 /// sorts by the stored names of its variants (`order = name`), or with `order = declared` as `derive(Ord)` does.

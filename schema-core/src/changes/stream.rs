@@ -31,10 +31,19 @@ where
     /// # #[derive(Schema)] #[schema(cdc)] struct Job { #[schema(key)] queue: String, #[schema(key)] id: u64 }
     /// # catalog!(App { Job });
     /// # let db = schema_cdc::SqliteStore::<App>::in_memory()?;
-    /// let changes = db.watch::<Job>()?.into_stream()?;
-    /// # fn is_stream(_: impl futures_core::Stream + Send + Unpin) {}
-    /// # is_stream(changes);
-    /// // In async code: `while let Some(change) = changes.next().await { ... }`
+    /// # use std::task::{Context, Poll, Waker};
+    /// # fn wait_for_next<S: futures_core::Stream + Send + Unpin>(stream: &mut S) -> Option<S::Item> {
+    /// #     loop {
+    /// #         match std::pin::Pin::new(&mut *stream).poll_next(&mut Context::from_waker(Waker::noop())) {
+    /// #             Poll::Ready(item) => return item,
+    /// #             Poll::Pending => std::thread::yield_now(),
+    /// #         }
+    /// #     }
+    /// # }
+    /// let mut changes = db.watch::<Job>()?.into_stream()?;
+    /// db.put(&JobRef { queue: "mail", id: 2 })?;
+    /// let change = wait_for_next(&mut changes); // In async code, `changes.next().await`.
+    /// assert_eq!(change.unwrap()?.key, ("mail".into(), 2));
     /// # Ok::<(), schema_core::Error>(())
     /// ```
     pub fn into_stream(mut self) -> Result<WatchStream<T>> {
