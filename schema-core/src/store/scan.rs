@@ -242,10 +242,10 @@ impl<'a, S: Source, T: Schema, K: Key> Scan<'a, S, T, K> {
         T::DESCRIPTOR.raw && self.query.index.is_none()
     }
 
-    fn narrow(self, span: CodecResult<Span>) -> Self {
+    fn narrow(self, bounds: CodecResult<Span>) -> Self {
         let mut scan = self.pass_taken();
-        match span {
-            Ok(span) => scan.query.span.narrow(span),
+        match bounds {
+            Ok(bounds) => scan.query.span.narrow(bounds),
             Err(error) => scan.state = State::Failed(scan.table.unstorable(error).into()),
         }
         scan

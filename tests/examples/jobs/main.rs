@@ -97,14 +97,14 @@ fn main() -> Result {
     assert!(hung_at.elapsed()? >= LEASE, "a job was taken while it was leased");
     assert_eq!(queue.report(&abandoned, Err("too late".into()))?, Report::LeaseLost);
 
-    let watched = watcher.join().expect("the watcher panicked")?;
-    let outcomes: Vec<_> = watched.iter().map(|job| (job.id, &job.state, job.failures)).collect();
+    let settled = watcher.join().expect("the watcher panicked")?;
+    let outcomes: Vec<_> = settled.iter().map(|job| (job.id, &job.state, job.failures)).collect();
     let given_up = State::Failed { reason: "not JSON".into() };
     assert_eq!(
         outcomes,
         [(1, &State::Done, 0), (2, &State::Done, 0), (3, &State::Done, 2), (4, &given_up, MAX_FAILURES)]
     );
-    assert_eq!(db.scan::<Job>().collect::<schema_core::Result<Vec<_>>>()?, watched);
+    assert_eq!(db.scan::<Job>().collect::<schema_core::Result<Vec<_>>>()?, settled);
     assert_eq!(db.scan::<Lease>().try_count()?, 0);
     println!("Every job ended as it should, and the watcher saw what the store holds.");
     Ok(())
