@@ -129,7 +129,7 @@ fn programs_may_open_one_sqlite_file_at_once() {
         assert_eq!(rows::<User1>(&site.open::<App1>()), users(6));
         fill(&site.open::<App1>(), &users(count));
         together::<App3>(&site, |db, _| {
-            assert_eq!(db.scan::<User3>().keys().try_count().unwrap(), count as usize)
+            assert_eq!(db.scan::<User3>().keys().try_count().unwrap(), count as usize);
         });
         assert_eq!(rows::<User3>(&site.open::<App3>()), third(&users(count)));
         assert_eq!(site.parts(), ["users", "users_by_level", "users_by_number"]);

@@ -169,16 +169,17 @@ fn a_scan_outlives_the_rows_it_reads<E: Backend>() -> Outcome {
 fn a_scan_keeps_its_moment_before_it_starts_and_when_it_restarts<E: Backend>() -> Outcome {
     let scratch = Scratch::new();
     let db = scratch.open::<E, Bank>()?;
+    db.put(&account(0, 0))?;
     db.put(&account(1, 1))?;
     let mut scan = db.scan::<Account>();
     db.put(&account(2, 2))?;
-    assert_eq!(scan.next().transpose()?, Some(account(1, 1)));
+    assert_eq!(scan.next().transpose()?, Some(account(0, 0)));
     db.put(&account(3, 3))?;
     assert_eq!(all(scan.rev())?, [account(1, 1)]);
     db.compact()?;
     drop(db.scan::<Account>());
     db.put(&account(4, 4))?;
-    assert_eq!(db.scan::<Account>().try_count()?, 4, "a dropped scan left its moment behind");
+    assert_eq!(db.scan::<Account>().try_count()?, 5, "a dropped scan left its moment behind");
     Ok(())
 }
 
