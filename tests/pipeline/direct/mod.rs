@@ -4,6 +4,7 @@ mod auditing;
 mod bad_input;
 mod chinook;
 mod commands;
+mod declared;
 mod fuzz;
 mod healing;
 mod json_lines;
