@@ -16,7 +16,15 @@ fn push(app: &App, name: &str, more: &str) -> String {
         {more}"#
     );
     app.write("schema.js", &schema);
-    app.run(&[&tool("SCHEMA_NODE"), "node_modules/drizzle-kit/bin.cjs", "push", "--force", "--verbose"])
+    let command = [&tool("SCHEMA_NODE"), "node_modules/drizzle-kit/bin.cjs", "push", "--force", "--verbose"];
+    // It does not wait for the write lock, which an agent takes briefly to prune. The manual says to push again.
+    for _ in 0..3 {
+        match app.try_run(&command) {
+            Ok(statements) => return statements,
+            Err(text) => assert!(text.contains("SQLITE_BUSY"), "{text}"),
+        }
+    }
+    app.run(&command)
 }
 
 fn started(config: &str) -> App {
